@@ -5,6 +5,7 @@ mod audit_log;
 mod check;
 mod containment;
 mod denials;
+mod doctor;
 mod explaining;
 mod faults;
 mod hosts;

@@ -31,6 +31,7 @@ static const struct {
     {"open", 2, open_path},            // read|write PATH
     {"clone-into", 1, clone_into},     // CGROUP
     {"take-program", 1, take_program}, // CGROUP
+    {"without", 2, without},           // FEATURE SCRIPT
 };
 
 long check(long result, const char *call) {

@@ -42,3 +42,5 @@ void set_limit(char **arguments);
 void open_path(char **arguments);
 void clone_into(char **arguments);
 void take_program(char **arguments);
+
+void without(char **arguments);

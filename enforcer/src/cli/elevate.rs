@@ -12,10 +12,7 @@ use crate::sandbox::environment::{UMASK_VARIABLE, own_umask};
 /// The caller's environment is never put on a command line, where other users could read it. The
 /// new process takes it from sudo's.
 pub fn to_root() -> Result<()> {
-    ensure!(
-        std::env::var_os("ENFORCER_SESSION").is_none(),
-        "this cannot be done from inside a session"
-    );
+    refuse_inside_a_session()?;
     if nix::unistd::geteuid().is_root() {
         return Ok(());
     }
@@ -26,4 +23,12 @@ pub fn to_root() -> Result<()> {
         .env(UMASK_VARIABLE, own_umask().bits().to_string())
         .exec();
     Err(error).context("this needs root, and sudo could not be started")
+}
+
+pub fn refuse_inside_a_session() -> Result<()> {
+    ensure!(
+        std::env::var_os("ENFORCER_SESSION").is_none(),
+        "this cannot be done from inside a session"
+    );
+    Ok(())
 }

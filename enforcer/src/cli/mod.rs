@@ -3,6 +3,7 @@
 mod allow;
 mod approvals;
 mod check;
+mod doctor;
 mod elevate;
 mod init;
 mod list;
@@ -66,6 +67,8 @@ enum Command {
     Approve(approvals::Approve),
     /// Say no to a question
     Deny(approvals::Deny),
+    /// Try each thing that a session needs, and say how to mend what is missing
+    Doctor(doctor::Doctor),
 }
 
 #[derive(Subcommand)]
@@ -102,6 +105,7 @@ pub fn main() -> ExitCode {
         Command::Pending(command) => command.run(),
         Command::Approve(command) => command.run(),
         Command::Deny(command) => command.run(),
+        Command::Doctor(command) => command.run(),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         // `enforcer … | head` has what it wanted.

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::options::PolicyOptions;
-use super::{elevate, init, trust};
+use super::{doctor, elevate, init, trust};
 use crate::sandbox::identity::Identity;
 use crate::session::{self, Request};
 
@@ -56,7 +56,8 @@ impl Run {
             directory,
             audit_log,
             publish,
-        })?;
+        })
+        .map_err(|error| anyhow!("{error:#}\n{}", doctor::HINT))?;
         Ok(status as u8)
     }
 }

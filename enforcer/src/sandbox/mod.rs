@@ -13,3 +13,4 @@ pub mod network;
 pub mod privileges;
 pub mod stdio;
 pub mod terminal;
+pub mod trials;

@@ -15,6 +15,6 @@ mod privileges;
 mod processes;
 mod socket_rules;
 mod spellings;
-mod support;
+pub mod support;
 mod terminal;
 mod trust;
