@@ -18,6 +18,7 @@ mod redirect;
 mod relay;
 mod secrets;
 mod support;
+mod systemd;
 mod terminal;
 mod the_lab;
 mod tools;

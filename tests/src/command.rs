@@ -17,6 +17,8 @@ const JOIN_CGROUP: &str = r#"echo $$ >"$0" && exec env -u PWD -u OLDPWD -u SHLVL
 pub enum User {
     /// An ordinary user, who may use sudo without a password.
     Dev,
+    /// `dev` after a login through PAM. Under systemd that has a scope and a user bus.
+    LoggedIn,
     Root,
 }
 
@@ -29,15 +31,35 @@ pub struct Cmd {
 impl Cmd {
     pub(crate) fn new(cgroup: &Path, user: User, argv: &[&str]) -> Self {
         let (name, home) = match user {
-            User::Dev => ("dev", HOME),
+            User::Dev | User::LoggedIn => ("dev", HOME),
             User::Root => ("root", "/root"),
+        };
+        let in_the_project = format!(r#"cd {PROJECT} && exec "$@""#);
+        let become_user = match user {
+            User::LoggedIn => [
+                "runuser",
+                "--login",
+                name,
+                "--",
+                "-c",
+                &in_the_project,
+                "sh",
+            ],
+            _ => [
+                "setpriv",
+                "--reuid",
+                name,
+                "--regid",
+                name,
+                "--init-groups",
+                "--",
+            ],
         };
         let mut wrapper = Command::new("/bin/sh");
         wrapper
             .args(["-c", JOIN_CGROUP])
             .arg(cgroup.join("cgroup.procs"))
-            .args(["setpriv", "--reuid", name, "--regid", name])
-            .args(["--init-groups", "--"])
+            .args(become_user)
             .current_dir(PROJECT)
             .env_clear()
             .envs([("PATH", PATH), ("HOME", home), ("USER", name)])

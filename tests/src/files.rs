@@ -80,7 +80,7 @@ pub(crate) fn tmpfs(folder: &str, mode: u32) -> Result<()> {
     mount_new("tmpfs", folder, &format!("mode={mode:o}"))
 }
 
-fn built_binary() -> Result<PathBuf> {
+pub(crate) fn built_binary() -> Result<PathBuf> {
     let mut folder = std::env::current_exe()?;
     folder.pop();
     if folder.ends_with("deps") {

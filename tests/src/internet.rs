@@ -25,6 +25,7 @@ impl Internet {
         network::prepare()?;
         let namespace = on_new_thread(|| -> Result<File> {
             unshare(CloneFlags::CLONE_NEWNET)?;
+            network::check_isolated()?;
             network::prepare()?;
             Ok(File::open("/proc/thread-self/ns/net")?)
         })?;

@@ -27,6 +27,7 @@ mod process;
 mod registry;
 mod session;
 mod settings;
+mod systemd;
 mod tap;
 mod terminal;
 mod wait;
@@ -78,8 +79,14 @@ impl Lab {
             | CloneFlags::CLONE_NEWUTS
             | CloneFlags::CLONE_NEWIPC;
         unshare(namespaces).context("new namespaces take root: use `cargo xtask`")?;
-        let authority = Authority::new("enforcer lab CA")?;
         files::cover_the_machine().context("mounts")?;
+        network::check_isolated().context("network")?;
+        Self::furnish()
+    }
+
+    /// Makes a workstation of the calling thread's files and network.
+    fn furnish() -> Result<Self> {
+        let authority = Authority::new("enforcer lab CA")?;
         settings::write(&authority.pem()).context("settings")?;
         write_as_dev(&Path::new(HOME).join(STARTER_DECLINED), b"")?;
         let internet = Internet::start().context("network")?;

@@ -26,6 +26,17 @@ const FALLBACK_TUNNELS: [&str; 9] = [
 
 /// Fails if the calling thread's network has a route, or an interface besides loopback.
 pub fn check_isolated() -> Result<()> {
+    check_unplugged()?;
+    with_netlink(async |netlink| {
+        let mut routes = netlink.route().get(RouteMessage::default()).execute();
+        let route = routes.try_next().await?;
+        ensure!(route.is_none(), "the lab can see a route: {route:?}");
+        Ok(())
+    })
+}
+
+/// Fails if the calling thread's network has an interface besides loopback.
+pub(crate) fn check_unplugged() -> Result<()> {
     with_netlink(async |netlink| {
         let mut links = netlink.link().get().execute();
         while let Some(link) = links.try_next().await? {
@@ -38,16 +49,12 @@ pub fn check_isolated() -> Result<()> {
                 FALLBACK_TUNNELS.contains(&name) && !link.header.flags.contains(LinkFlags::Up);
             ensure!(name == "lo" || inert, "the lab can see interface {name}");
         }
-        let mut routes = netlink.route().get(RouteMessage::default()).execute();
-        let route = routes.try_next().await?;
-        ensure!(route.is_none(), "the lab can see a route: {route:?}");
         Ok(())
     })
 }
 
-/// Readies the calling thread's new namespace.
+/// Readies the calling thread's namespace.
 pub(crate) fn prepare() -> Result<()> {
-    check_isolated()?;
     // No link-local addresses: they settle a second later, and would change routes under a test.
     fs::write("/proc/sys/net/ipv6/conf/default/addr_gen_mode", "1").context("IPv6 is needed")
 }

@@ -69,6 +69,13 @@ impl<'a> Session<'a> {
         self
     }
 
+    /// Typed by a logged-in `dev`. The words end with `enforcer run`.
+    pub fn after_login(mut self, launcher: &'a [&'a str]) -> Self {
+        self.user = User::LoggedIn;
+        self.launcher = launcher;
+        self
+    }
+
     /// Changes the caller's environment, folder or patience.
     pub fn caller(mut self, adjust: impl FnOnce(Cmd) -> Cmd + 'a) -> Self {
         self.adjustments.push(Box::new(adjust));

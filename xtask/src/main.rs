@@ -29,7 +29,7 @@ enum Task {
         #[arg(value_name = "FILTER", allow_hyphen_values = true)]
         filters: Vec<OsString>,
     },
-    /// Run the black-box tests on Debian's Linux 6.1, under QEMU
+    /// Run black-box tests on Debian's Linux 6.1, under QEMU: by default the AT, W and systemd tests
     Vm {
         /// Parts of test names, and any other arguments for the test harness
         #[arg(value_name = "FILTER", allow_hyphen_values = true)]

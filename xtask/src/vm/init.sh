@@ -4,9 +4,9 @@
 set -eu
 /bin/busybox --install -s /bin
 
-# Gives $kernel, $package and the test command as "$@".
-# shellcheck source=/dev/null
-. /settings
+# Where the packages are unpacked. The second is empty for a boot without systemd.
+kernel=$(cat /kernel)
+systemd=$(cat /systemd)
 
 for module in /modules/*; do
     insmod "$module"
@@ -36,7 +36,7 @@ while read -r tag folder; do
 done </shares
 
 # The kernel's package is unpacked, not installed, so modprobe must be told where it is.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016
 printf '#!/bin/sh\nexec /sbin/modprobe --dirname "%s" "$@"\n' "$kernel" >modprobe
 chmod +x modprobe
 echo /modprobe >proc/sys/kernel/modprobe
@@ -50,13 +50,30 @@ echo 2 >proc/sys/fs/protected_regular
 # As Ubuntu does: a process may read the memory of its own descendants only.
 echo 1 >proc/sys/kernel/yama/ptrace_scope
 
+cp /run-tests /test-command .
 # A plain chroot would not do: the kernel refuses user namespaces inside one.
-# shellcheck disable=SC2016,SC2154
-exec switch_root /new /bin/sh -c '
-    export PATH=/usr/local/bin:/usr/sbin:/usr/bin
-    uname --kernel-name --kernel-release
-    cd "$0" && "$@" </dev/null
-    echo $? >/dev/ttyS1
-    stty --file=/dev/ttyS1 drain raw
-    exec busybox reboot -f
-' "$package" "$@"
+if [ -z "$systemd" ]; then
+    exec switch_root /new /run-tests
+fi
+
+mkdir /layers
+mount -t tmpfs layers /layers
+for folder in etc usr var; do
+    mkdir "/layers/$folder" "/layers/$folder-work"
+    below="lowerdir=/new$systemd/$folder:/new/$folder"
+    above="upperdir=/layers/$folder,workdir=/layers/$folder-work"
+    mount -t overlay -o "$below,$above" overlay "$folder"
+done
+# The services, disks and identity of the machine outside stay there.
+rm -rf etc/systemd/system etc/fstab etc/.updated var/lib/dbus/machine-id var/log/journal
+ln -sf ../run/systemd/resolve/stub-resolv.conf etc/resolv.conf
+tr -d - <proc/sys/kernel/random/uuid >etc/machine-id
+
+mkdir -p etc/systemd/system
+cp /tests.service etc/systemd/system
+# Slow under emulation, and of no use here.
+for unit in ldconfig.service modprobe@.service proc-sys-fs-binfmt_misc.automount \
+    systemd-journal-catalog-update.service timers.target; do
+    ln -s /dev/null "etc/systemd/system/$unit"
+done
+exec switch_root /new /lib/systemd/systemd --unit=tests.service

@@ -1,11 +1,11 @@
-//! Debian's stock kernel, unpacked under `target/` and never installed.
+//! Debian's stock kernel.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::packages;
 use crate::cargo::stdout;
 
 pub struct Kernel {
@@ -27,9 +27,8 @@ impl Kernel {
             .context("apt knows no Linux 6.1: this takes Debian 12's package lists")?;
         let release = format!("6.1.0-{build}-amd64");
         let root = folder.join(&release);
-        if !root.exists() {
-            unpack(&release, &root)?;
-        }
+        let index = format!("/sbin/depmod --basedir . {release}");
+        packages::unpack(&[&format!("linux-image-{release}")], &index, &root)?;
         Ok(Self { root, release })
     }
 
@@ -51,15 +50,4 @@ impl Kernel {
         }
         Ok(files)
     }
-}
-
-fn unpack(release: &str, root: &Path) -> Result<()> {
-    let partial = root.with_file_name("partial");
-    super::empty_folder(&partial)?;
-    let script = r#"apt-get download "linux-image-$0" && dpkg-deb --extract ./*.deb . &&
-        rm ./*.deb && /sbin/depmod --basedir . "$0""#;
-    let mut shell = Command::new("sh");
-    stdout(shell.args(["-c", script, release]).current_dir(&partial))
-        .with_context(|| format!("cannot fetch Linux {release}"))?;
-    Ok(fs::rename(partial, root)?)
 }

@@ -1,28 +1,31 @@
 //! Runs the black-box tests on an older kernel, in a virtual machine with no network device.
 
 mod kernel;
+mod machine;
+mod packages;
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use self::kernel::Kernel;
+use self::machine::Machine;
 use crate::{cargo, lab, test};
 
 /// What the lab needs of this machine, besides the checkout, the build and the toolchain.
 const SYSTEM_FOLDERS: [&str; 4] = ["/etc", "/opt", "/usr", "/var"];
-/// Enough for the disk and the shared folders. The kernel loads the rest from there.
-const BOOT_MODULES: [&str; 4] = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p"];
-/// The disk stores nothing. Tests need one to show that an agent cannot open it.
-const MACHINE: &str = "-nodefaults -display none -nic none -no-reboot -sandbox on \
-    -cpu Westmere,+rdrand -smp 1 -m 3G -serial stdio -serial file:status \
-    -drive driver=null-co,read-zeroes=on,if=virtio -initrd initramfs.cpio";
-/// Those after `panic` suit slow emulation. With random addresses, QEMU translates each run anew.
-const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 \
-    no_timer_check norandmaps mitigations=off tsc=reliable init_on_alloc=0";
+/// The acceptance tests, the ways out, and the tests that need systemd.
+const USUAL_TESTS: [&str; 7] = [
+    "::at_0",
+    "::at_1",
+    "::at_q_",
+    "::at_s",
+    "::w_0",
+    "::w_1",
+    "systemd::",
+];
 
 pub fn run(filters: &[String]) -> Result<()> {
     let built = cargo::build(cargo::command("build")?.args(["--workspace", "--bins", "--tests"]))?;
@@ -30,8 +33,37 @@ pub fn run(filters: &[String]) -> Result<()> {
     let tests = tests.context("cargo built no black-box tests")?;
     let target = tests.executable.ancestors().nth(3);
     let target = target.context("the tests are outside a target folder")?;
-    let kernel = Kernel::fetch(&target.join("vm"))?;
+    let folder = target.join("vm");
+    let machine = Machine {
+        kernel: Kernel::fetch(&folder)?,
+        shares: shares(target)?,
+        boot: folder.join("boot"),
+    };
 
+    let mut filters: Vec<_> = filters.iter().map(String::as_str).collect();
+    if filters.is_empty() {
+        filters.extend(USUAL_TESTS);
+    }
+    // The tests that need systemd are the ignored ones, since they can run nowhere else.
+    let plain = [&filters, &["--skip", "systemd::"][..]].concat();
+    let with_systemd = [&filters, &["--ignored"][..]].concat();
+    let mut passes = Vec::new();
+    if selects_any(tests, &plain)? {
+        passes.push(machine.passes(&test_command(tests, &plain), None)?);
+    }
+    if selects_any(tests, &with_systemd)? {
+        let systemd = packages::fetch_systemd(&folder)?;
+        passes.push(machine.passes(&test_command(tests, &with_systemd), Some(&systemd))?);
+    }
+    ensure!(!passes.is_empty(), "no test has such a name");
+    ensure!(
+        !passes.contains(&false),
+        "tests failed in the virtual machine"
+    );
+    Ok(())
+}
+
+fn shares(target: &Path) -> Result<Vec<PathBuf>> {
     let toolchain = Path::new(env!("CARGO")).ancestors().nth(2);
     let toolchain = toolchain.context("cargo is outside a toolchain")?;
     let mut shares = Vec::from(SYSTEM_FOLDERS.map(PathBuf::from));
@@ -40,81 +72,28 @@ pub fn run(filters: &[String]) -> Result<()> {
             shares.push(folder.to_owned());
         }
     }
-
-    let boot = target.join("vm/boot");
-    empty_folder(&boot)?;
-    let settings = settings(&kernel, tests, filters);
-    write_initramfs(&boot, &kernel, &shares, &settings)?;
-    start(&boot, &kernel, &shares)?;
-    match fs::read_to_string(boot.join("status"))?.trim() {
-        "0" => Ok(()),
-        "" => bail!("the virtual machine stopped before the tests ended"),
-        _ => bail!("tests failed in the virtual machine"),
-    }
+    Ok(shares)
 }
 
-/// The shell lines that tell `init.sh` what to run.
-fn settings(kernel: &Kernel, tests: &cargo::Artifact, filters: &[String]) -> String {
+fn selects_any(tests: &cargo::Artifact, arguments: &[&str]) -> Result<bool> {
+    let list = cargo::stdout(
+        Command::new(&tests.executable)
+            .arg("--list")
+            .args(arguments),
+    )?;
+    Ok(list.lines().any(|line| line.ends_with(": test")))
+}
+
+/// As a shell script.
+fn test_command(tests: &cargo::Artifact, arguments: &[&str]) -> String {
     let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-    let [kernel, package, program] = [&kernel.root, tests.package_dir(), &tests.executable]
-        .map(|path| quote(&path.to_string_lossy()));
+    let [package, program] =
+        [tests.package_dir(), &tests.executable].map(|path| quote(&path.to_string_lossy()));
     let variables = lab::kept_variables().map(|it| quote(&it));
     let variables = variables.collect::<Vec<_>>().join(" ");
-    let filters = filters.iter().map(|it| quote(it));
-    let filters = filters.collect::<Vec<_>>().join(" ");
-    format!(
-        "kernel={kernel}\npackage={package}\n\
-         set -- env {variables} CARGO_MANIFEST_DIR={package} {program} {filters}\n"
-    )
-}
-
-fn write_initramfs(boot: &Path, kernel: &Kernel, shares: &[PathBuf], settings: &str) -> Result<()> {
-    let tree = boot.join("initramfs");
-    fs::create_dir_all(tree.join("bin"))?;
-    fs::copy("/bin/busybox", tree.join("bin/busybox")).context("install busybox-static")?;
-    fs::write(tree.join("init"), include_str!("init.sh"))?;
-    fs::set_permissions(tree.join("init"), Permissions::from_mode(0o755))?;
-    fs::write(tree.join("settings"), settings)?;
-    let shares = shares.iter().enumerate();
-    let shares = shares.map(|(tag, folder)| format!("share{tag} {}\n", folder.display()));
-    fs::write(tree.join("shares"), shares.collect::<String>())?;
-    fs::create_dir(tree.join("modules"))?;
-    for (turn, module) in kernel.modules(&BOOT_MODULES)?.iter().enumerate() {
-        fs::copy(module, tree.join(format!("modules/{turn:02}.ko")))?;
-    }
-    let pack = "find . | cpio --create --quiet --format=newc --owner=0:0 >../initramfs.cpio";
-    cargo::stdout(Command::new("sh").args(["-c", pack]).current_dir(tree)).map(drop)
-}
-
-fn start(boot: &Path, kernel: &Kernel, shares: &[PathBuf]) -> Result<()> {
-    // As root, because sudo in the lab reads files that only root can.
-    let mut qemu = lab::as_root(Path::new("nice"))?;
-    qemu.arg("qemu-system-x86_64")
-        .args(MACHINE.split_whitespace())
-        .args(["-machine", accelerators()?])
-        .args(["-append", KERNEL_OPTIONS, "-kernel"])
-        .arg(kernel.image());
-    for (tag, folder) in shares.iter().enumerate() {
-        let folder = folder.to_string_lossy().replace(',', ",,");
-        qemu.arg("-virtfs").arg(format!(
-            "local,path={folder},mount_tag=share{tag},readonly=on,security_model=none,multidevs=remap"
-        ));
-    }
-    let status = qemu.current_dir(boot).stdin(Stdio::null()).status();
-    let status = status.context("cannot start QEMU")?;
-    ensure!(status.success(), "QEMU: {status}");
-    Ok(())
-}
-
-/// Some virtual machines have a `/dev/kvm` without the hardware, and no stock kernel boots on it.
-fn accelerators() -> Result<&'static str> {
-    let processor = fs::read_to_string("/proc/cpuinfo")?;
-    let mut flags = processor.split_whitespace();
-    Ok(if flags.any(|flag| flag == "vmx" || flag == "svm") {
-        "accel=kvm:tcg"
-    } else {
-        "accel=tcg"
-    })
+    let arguments = arguments.iter().map(|it| quote(it));
+    let arguments = arguments.collect::<Vec<_>>().join(" ");
+    format!("cd {package} && env {variables} CARGO_MANIFEST_DIR={package} {program} {arguments}\n")
 }
 
 fn empty_folder(folder: &Path) -> Result<()> {

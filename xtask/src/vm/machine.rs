@@ -1,0 +1,103 @@
+//! One boot of the virtual machine.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use super::kernel::Kernel;
+use crate::{cargo, lab};
+
+/// Enough for the disk and the shared folders. The kernel loads the rest from there.
+const BOOT_MODULES: [&str; 5] = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "overlay"];
+/// The disk stores nothing. Tests need one to show that an agent cannot open it.
+const MACHINE: &str = "-nodefaults -display none -nic none -no-reboot -sandbox on \
+    -cpu Westmere,+rdrand -smp 1 -m 3G -serial stdio -serial file:status \
+    -drive driver=null-co,read-zeroes=on,if=virtio -initrd initramfs.cpio";
+/// By `enforcer.lab` the tests know a machine that is theirs to change. Those after `panic` suit
+/// slow emulation: with random addresses, QEMU translates each run anew.
+const KERNEL_OPTIONS: &str = "console=ttyS0 quiet enforcer.lab panic=-1 \
+    no_timer_check norandmaps mitigations=off tsc=reliable init_on_alloc=0 \
+    systemd.service_watchdogs=0 systemd.default_timeout_start_sec=600";
+
+pub struct Machine {
+    pub kernel: Kernel,
+    /// The folders of ours that it sees, read-only.
+    pub shares: Vec<PathBuf>,
+    /// Where the files of a boot go.
+    pub boot: PathBuf,
+}
+
+impl Machine {
+    /// Boots, runs a script and stops. With the packages of `systemd`, that is process 1.
+    pub fn passes(&self, script: &str, systemd: Option<&Path>) -> Result<bool> {
+        super::empty_folder(&self.boot)?;
+        self.write_initramfs(script, systemd.unwrap_or(Path::new("")))?;
+        self.start()?;
+        let status = fs::read_to_string(self.boot.join("status"))?;
+        ensure!(
+            !status.is_empty(),
+            "the virtual machine stopped before the tests ended"
+        );
+        Ok(status.trim() == "0")
+    }
+
+    fn write_initramfs(&self, script: &str, systemd: &Path) -> Result<()> {
+        let tree = self.boot.join("initramfs");
+        fs::create_dir_all(tree.join("bin"))?;
+        fs::copy("/bin/busybox", tree.join("bin/busybox")).context("install busybox-static")?;
+        let shares = self.shares.iter().enumerate();
+        let shares = shares.map(|(tag, folder)| format!("share{tag} {}\n", folder.display()));
+        for (name, text, mode) in [
+            ("init", include_str!("init.sh"), 0o755),
+            ("run-tests", include_str!("run-tests.sh"), 0o755),
+            ("tests.service", include_str!("tests.service"), 0o644),
+            ("test-command", script, 0o644),
+            ("shares", &shares.collect::<String>(), 0o644),
+            ("kernel", &self.kernel.root.to_string_lossy(), 0o644),
+            ("systemd", &systemd.to_string_lossy(), 0o644),
+        ] {
+            fs::write(tree.join(name), text)?;
+            fs::set_permissions(tree.join(name), Permissions::from_mode(mode))?;
+        }
+        fs::create_dir(tree.join("modules"))?;
+        for (turn, module) in self.kernel.modules(&BOOT_MODULES)?.iter().enumerate() {
+            fs::copy(module, tree.join(format!("modules/{turn:02}.ko")))?;
+        }
+        let pack = "find . | cpio --create --quiet --format=newc --owner=0:0 >../initramfs.cpio";
+        cargo::stdout(Command::new("sh").args(["-c", pack]).current_dir(tree)).map(drop)
+    }
+
+    fn start(&self) -> Result<()> {
+        // As root, because sudo in the lab reads files that only root can.
+        let mut qemu = lab::as_root(Path::new("qemu-system-x86_64"))?;
+        qemu.args(MACHINE.split_whitespace())
+            .args(processor()?)
+            .args(["-append", KERNEL_OPTIONS, "-kernel"])
+            .arg(self.kernel.image());
+        for (tag, folder) in self.shares.iter().enumerate() {
+            let folder = folder.to_string_lossy().replace(',', ",,");
+            qemu.arg("-virtfs").arg(format!(
+                "local,path={folder},mount_tag=share{tag},readonly=on,security_model=none,multidevs=remap"
+            ));
+        }
+        let status = qemu.current_dir(&self.boot).stdin(Stdio::null()).status();
+        let status = status.context("cannot start QEMU")?;
+        ensure!(status.success(), "QEMU: {status}");
+        Ok(())
+    }
+}
+
+fn processor() -> Result<[&'static str; 2]> {
+    // Some virtual machines have a `/dev/kvm` without the hardware, and no stock kernel boots on it.
+    let processor = fs::read_to_string("/proc/cpuinfo")?;
+    let mut flags = processor.split_whitespace();
+    Ok(if flags.any(|flag| flag == "vmx" || flag == "svm") {
+        ["-machine", "accel=kvm:tcg"]
+    } else {
+        // The emulated clock counts instructions, so a busy host times no test out.
+        ["-icount", "shift=1"]
+    })
+}
