@@ -118,15 +118,7 @@ const NATIVE: Table = &[
     (libc::SYS_rename, Always, RENAME),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_link, Always, RENAME),
-    (
-        if cfg!(target_arch = "x86_64") {
-            264
-        } else {
-            38
-        },
-        Always,
-        RENAMEAT,
-    ), // renameat
+    (libc::SYS_renameat, Always, RENAMEAT),
     (libc::SYS_linkat, Always, LINKAT),
     (libc::SYS_renameat2, Always, RENAMEAT2),
     (libc::SYS_mount, Always, Syscall::Mount),
