@@ -3,6 +3,7 @@
 mod allow;
 mod approvals;
 mod check;
+mod completions;
 mod doctor;
 mod elevate;
 mod init;
@@ -11,6 +12,7 @@ mod log;
 mod log_filter;
 mod log_source;
 mod log_table;
+mod man_pages;
 mod offline;
 mod options;
 mod policy_test;
@@ -69,6 +71,10 @@ enum Command {
     Deny(approvals::Deny),
     /// Try each thing that a session needs, and say how to mend what is missing
     Doctor(doctor::Doctor),
+    /// Print a shell's completion script
+    Completions(completions::Completions),
+    /// Write a man page for each command
+    ManPages(man_pages::ManPages),
 }
 
 #[derive(Subcommand)]
@@ -106,6 +112,8 @@ pub fn main() -> ExitCode {
         Command::Approve(command) => command.run(),
         Command::Deny(command) => command.run(),
         Command::Doctor(command) => command.run(),
+        Command::Completions(command) => command.run(),
+        Command::ManPages(command) => command.run(),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         // `enforcer … | head` has what it wanted.
