@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -14,10 +14,13 @@ use crate::cargo;
 /// What the tests and the lab read from the environment, which sudo would drop.
 const KEPT_VARIABLES: [&str; 4] = ["CI", "RUST_BACKTRACE", "RUST_TEST_THREADS", "TERM"];
 
-pub fn enter(root: bool, command: &[OsString]) -> Result<()> {
+pub fn build() -> Result<PathBuf> {
     let mut build = cargo::command("build")?;
-    let lab = cargo::build_binary(build.args(["--workspace", "--bins"]), "lab")?;
-    let mut lab = as_root(&lab)?;
+    cargo::build_binary(build.args(["--workspace", "--bins"]), "lab")
+}
+
+pub fn enter(root: bool, command: &[OsString]) -> Result<()> {
+    let mut lab = as_root(&build()?)?;
     lab.args(root.then_some("--root")).arg("--").args(command);
     Err(lab.exec()).context("cannot start the lab")
 }

@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
 mod cargo;
+mod dist;
 mod ebpf;
 mod lab;
 mod test;
@@ -35,6 +36,15 @@ enum Task {
         #[arg(value_name = "FILTER", allow_hyphen_values = true)]
         filters: Vec<String>,
     },
+    /// Make the crates and the .deb, in target/dist
+    Dist {
+        /// Then install from git, the crates and the .deb, and run a session with each in the lab
+        #[arg(long)]
+        check: bool,
+        /// The cargo profile to build with
+        #[arg(long, default_value = "release")]
+        profile: String,
+    },
     /// Run a command in the lab, a network with no uplink
     Lab {
         /// Run it as the lab's ordinary user, who may use sudo (the default)
@@ -61,6 +71,7 @@ fn main() -> Result<()> {
         Task::Ebpf { .. } => ebpf::rebuild(),
         Task::Test { filters } => test::run(&filters),
         Task::Vm { filters } => vm::run(&filters),
+        Task::Dist { check, profile } => dist::run(&profile, check),
         Task::Lab { root, command, .. } => lab::enter(root, &command),
         Task::Bench { arguments } => lab::bench(&arguments),
     }
