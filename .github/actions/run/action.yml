@@ -1,0 +1,53 @@
+name: enforcer run
+description: Runs a script under enforcer, and writes what it reached to the job summary
+
+inputs:
+  run:
+    description: The bash script to run in the session
+    required: true
+  policy:
+    description: A policy file, which is taken as given
+    default: ''
+  mode:
+    description: enforce or audit; by default, the policy's
+    default: ''
+  presets:
+    description: Presets to add, with spaces or line breaks between them
+    default: ''
+  allow:
+    description: Hosts to allow, as --allow takes them, with spaces or line breaks between them
+    default: ''
+  fail-on-denial:
+    description: Whether a denial fails the step, though the script succeeded
+    default: 'false'
+  working-directory:
+    description: Where the script runs
+    default: .
+
+outputs:
+  denied:
+    description: How many calls were denied, without expected refusals such as telemetry
+    value: ${{ steps.session.outputs.denied }}
+  audit-log:
+    description: The path of the session's audit log
+    value: ${{ steps.session.outputs.audit-log }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install enforcer
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/install.sh"'
+    # One step, because the session can write to the files that a later one would run.
+    - name: Run the session, and report
+      id: session
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INPUT_RUN: ${{ inputs.run }}
+        INPUT_POLICY: ${{ inputs.policy }}
+        INPUT_MODE: ${{ inputs.mode }}
+        INPUT_PRESETS: ${{ inputs.presets }}
+        INPUT_ALLOW: ${{ inputs.allow }}
+        INPUT_FAIL_ON_DENIAL: ${{ inputs.fail-on-denial }}
+      run: exec "$GITHUB_ACTION_PATH/session.sh"
