@@ -3,6 +3,7 @@
 mod agents;
 mod audit_log;
 mod check;
+mod ci;
 mod containment;
 mod denials;
 mod doctor;
@@ -12,6 +13,7 @@ mod hosts;
 mod identity;
 mod keeping_secrets;
 mod lifecycle;
+mod manual;
 mod policy_file;
 mod reading_logs;
 mod redirect;

@@ -3,7 +3,7 @@
 mod claude_code;
 mod codex;
 mod policy_init;
-mod registries;
+pub mod registries;
 
 use lab::{Decision, Run};
 

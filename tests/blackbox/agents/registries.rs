@@ -6,7 +6,7 @@ use lab::{Lab, Output, Run};
 pub(super) const USER_POLICY: &str = "/home/dev/.config/enforcer/policy.toml";
 
 /// A lab with just these managers, and none of the machine's settings for them.
-pub(super) fn lab_with(managers: &[&str]) -> Option<Lab> {
+pub fn lab_with(managers: &[&str]) -> Option<Lab> {
     if !managers.iter().all(|it| *it == "cargo" || lab::require(it)) {
         return None;
     }

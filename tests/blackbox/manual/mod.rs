@@ -1,0 +1,6 @@
+//! The manual is true: its commands run, its policies load, and its links lead somewhere.
+
+mod commands;
+mod pages;
+mod reference;
+mod transcript;
