@@ -38,6 +38,7 @@ struct Tree(PathBuf);
 struct Commit {
     committer: String,
     date: String,
+    year: String,
     seconds: String,
 }
 
@@ -93,7 +94,7 @@ impl Tree {
             ("changelog", &*changelog),
             ("NEWS", &news),
             ("third-party", notices),
-            ("copyright", &copyright(&mit)),
+            ("copyright", &copyright(&commit.year, &mit)),
         ] {
             self.write(&format!("{DOCS}/{name}"), text)?;
         }
@@ -148,6 +149,7 @@ impl Commit {
         Ok(Self {
             committer: field("%cn <%ce>")?,
             date: field("%cD")?,
+            year: field("%cs")?[..4].to_owned(),
             seconds: field("%ct")?,
         })
     }
@@ -166,9 +168,10 @@ fn libraries(work: &Path, tree: &Tree) -> Result<String> {
     Ok(libraries.context("dpkg-shlibdeps named none")?.to_owned())
 }
 
-fn copyright(mit: &str) -> String {
+fn copyright(year: &str, mit: &str) -> String {
     format!(
-        "enforcer is under the MIT licence or the Apache License 2.0, at your option.\n\
+        "Copyright {year} The enforcer authors\n\n\
+         enforcer is under the MIT licence or the Apache License 2.0, at your option.\n\
          The latter is in /usr/share/common-licenses/Apache-2.0.\n\n\
          The program is statically linked with other people's crates. Their notices\n\
          and licences are in /{DOCS}/third-party.gz.\n\n{mit}"

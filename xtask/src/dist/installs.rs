@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::VERSION;
+use super::{CRATES, VERSION};
 use crate::{cargo, lab};
 
 /// Outside the checkout, so that cargo finds none of its settings.
@@ -51,10 +51,9 @@ impl Installer<'_> {
 
     fn install_crates(&self, crates: &[PathBuf]) -> Result<PathBuf> {
         for file in crates {
-            // A crate's files all have one old date, so cargo would take an earlier build for fresh.
             let mut tar = Command::new("tar");
             tar.current_dir(&self.scratch.0);
-            cargo::stdout(tar.args(["--extract", "--touch", "--file"]).arg(file))?;
+            cargo::stdout(tar.args(["--extract", "--file"]).arg(file))?;
         }
         // No registry has enforcer-ebpf at this version yet, so the unpacked crate stands in.
         let patch =
@@ -72,6 +71,11 @@ impl Installer<'_> {
     }
 
     fn install(&self, way: &str, source: &[&str]) -> Result<PathBuf> {
+        // In a shared target folder, cargo takes another copy's build of our crates for this one's.
+        let mut clean = cargo::command("clean")?;
+        clean.args(CRATES.map(|name| format!("--package={name}")));
+        cargo::stdout(clean.args(["--profile", self.profile]))?;
+
         let root = self.scratch.0.join(way);
         let mut install = self.cargo("install")?;
         install.args(["--locked", "--profile", self.profile]);
