@@ -1,4 +1,4 @@
-# The workflow, the action, the packages' scripts and the dependency policy.
+# The workflow, the action, the packages' scripts, the dependency policy and the arm64 check.
 install_linters() {
     local folder=/opt/enforcer-linters micromamba
     if [[ ! -x $folder/bin/actionlint || ! -x $folder/bin/cargo-deny ]]; then
@@ -12,7 +12,8 @@ install_linters() {
     PATH=$PATH:$folder/bin
 }
 
-step install_apt_packages fish python3-yaml zsh
+step install_apt_packages fish gcc-aarch64-linux-gnu libc6-dev-arm64-cross python3-yaml zsh
+step rustup target add aarch64-unknown-linux-gnu
 { command -v actionlint && command -v cargo-deny; } >/dev/null || step install_linters
 step shellcheck .ci/arm64 .github/actions/run/*.sh xtask/src/dist/job.sh
 # It also checks the metadata and inputs of the action, which the workflow uses.
