@@ -6,8 +6,8 @@ use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState, Sta
 use flate2::{Decompress, FlushDecompress, Status};
 use zstd::stream::raw::{self, DParameter, Operation};
 
+use super::git_pack::Pack;
 use super::limits::MAX_ZSTD_WINDOW_LOG;
-use super::pack::Pack;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Format {

@@ -77,17 +77,3 @@ pub(super) fn finish(codings: &[Coding]) -> Result<(), Unscannable> {
         .then_some(())
         .ok_or(Unscannable::Corrupt)
 }
-
-/// Undoes a `Content-Encoding`, giving at most `limit` bytes. A body's findings point into these.
-pub fn decode(content_encoding: &str, bytes: &[u8], limit: usize) -> Result<Vec<u8>, Unscannable> {
-    let (mut codings, mut budget, mut body) = (parse(content_encoding)?, Budget::BODY, Vec::new());
-    budget.earn(bytes.len());
-    push(&mut codings, &mut budget, bytes, &mut |_, decoded| {
-        if decoded.len() > limit - body.len() {
-            return Err(Unscannable::Limit("the decoded body is too large"));
-        }
-        body.extend_from_slice(decoded);
-        Ok(())
-    })?;
-    finish(&codings).map(|()| body)
-}

@@ -11,8 +11,12 @@ pub struct Decoder {
 impl Decoder {
     /// `None` if the header's value names no coding.
     pub fn new(content_encoding: &str) -> Result<Option<Self>, Unscannable> {
+        Ok(Some(Self::of(content_encoding)?).filter(|it| !it.codings.is_empty()))
+    }
+
+    fn of(content_encoding: &str) -> Result<Self, Unscannable> {
         let (codings, budget) = (coding::parse(content_encoding)?, Budget::BODY);
-        Ok((!codings.is_empty()).then_some(Self { codings, budget }))
+        Ok(Self { codings, budget })
     }
 
     /// All that can be decoded so far, which may be at most `limit` bytes.
@@ -38,4 +42,11 @@ impl Decoder {
     pub fn finish(&self) -> Result<(), Unscannable> {
         coding::finish(&self.codings)
     }
+}
+
+/// A whole body, decoded to at most `limit` bytes. A body's findings point into these.
+pub fn decode(content_encoding: &str, bytes: &[u8], limit: usize) -> Result<Vec<u8>, Unscannable> {
+    let mut decoder = Decoder::of(content_encoding)?;
+    let body = decoder.push(bytes, limit)?;
+    decoder.finish().map(|()| body)
 }

@@ -5,19 +5,21 @@
 //! `shapes` there, and searches again whatever `runs` and `spot` pick for `wrap` to decode. Where it
 //! meets a magic number, `packed` runs a `codec` into a new layer.
 
+#![deny(clippy::disallowed_methods)]
+
 mod body;
 mod codec;
 mod coding;
 mod decoder;
 mod finding;
 mod form;
+mod git_pack;
 mod home;
 mod index;
 mod kind;
 mod layer;
 mod learn;
 mod limits;
-mod pack;
 mod packed;
 mod parameter;
 mod plausible;
@@ -36,8 +38,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use body::BodyScan;
 pub use codec::foreign_bytes;
-pub use coding::decode;
-pub use decoder::Decoder;
+pub use decoder::{Decoder, decode};
 pub use finding::Finding;
 pub use home::Place;
 pub use kind::{Kind, Pattern, is_kind, kinds};
