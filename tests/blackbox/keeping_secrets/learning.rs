@@ -43,6 +43,20 @@ fn a_value_from_the_environment_stays_in_but_still_authenticates() {
 }
 
 #[test]
+fn the_shortest_value_does_not_leave_as_base64_in_a_headers_name() {
+    let lab = Lab::start();
+    let session = with_variables(&lab, &[("DB_PASSWORD", "hZ4q9Lm")]);
+    let mut shell = session.allow("example.com").shell();
+    let mut send = |text: &str| {
+        let name = format!("X-$(printf {text} | base64 | tr -d =)");
+        outcome(&mut shell, &format!("--http1.1 -H {name}:1 {URL}"))
+    };
+    assert_eq!(send("$DB_PASSWORD"), "403 secret_in_header");
+    lab.origin.assert_no_requests();
+    assert_eq!(send("nothing"), "200");
+}
+
+#[test]
 fn the_recorded_command_line_hides_it() {
     let lab = Lab::start();
     let run = with_variables(&lab, &[("DB_PASSWORD", PASSWORD)]).run(&["echo", PASSWORD]);

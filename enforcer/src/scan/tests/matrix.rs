@@ -1,5 +1,8 @@
 //! Kinds × wrappings × positions × split points.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
 use super::super::layer::{AHEAD, BLOCK};
 use super::super::shapes::{Reader, SHAPES};
 use super::*;
@@ -193,6 +196,22 @@ fn short_secrets_are_found_in_digits_in_a_large_body() {
                 let body = [&[b';'; 9000][..], &wrapped].concat();
                 assert_eq!(names(&scanner.find(&body, Syntax::Body)), [kind]);
             }
+        }
+    }
+}
+
+/// These fit a header's name that keeps its case on the way out, and loses it for the scan.
+#[test]
+fn the_base64_of_a_short_secret_is_found_in_a_name() {
+    for length in 7..15 {
+        let secret = &"hZ4~q9L?m2>Vx7"[..length];
+        let scanner = scanner().knowing(&[Learned::new(secret).unwrap()]);
+        for lead in ["", "a", "ab"] {
+            let name = |text: &str| format!("x-{}", URL_SAFE_NO_PAD.encode(text)).to_lowercase();
+            let found = |text: &str| scanner.find(name(text).as_bytes(), Syntax::Name);
+            let text = format!("{lead}{secret}");
+            assert_eq!(names(&found(&text)), ["learned-secret"], "{text}");
+            assert_eq!(found(&text.replace("q9", "00")), [], "{text}");
         }
     }
 }
