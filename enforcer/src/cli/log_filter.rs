@@ -41,16 +41,6 @@ fn since(text: &str) -> Result<Moment, &'static str> {
         .ok_or("write an age such as 10m, 2h or 7d, or a time such as 2026-01-31T14:00:00Z")
 }
 
-fn covers(pattern: &HostPattern, host: &Host) -> bool {
-    match (pattern, host) {
-        (HostPattern::Below(parent), Host::Name(name)) => name
-            .strip_suffix(&**parent)
-            .is_some_and(|rest| rest.ends_with('.')),
-        (HostPattern::Network(network), Host::Address(address)) => network.contains(address),
-        _ => *pattern == HostPattern::from(host),
-    }
-}
-
 /// A filter that is repeated takes any of its values.
 fn any<T>(values: &[T], holds: impl FnMut(&T) -> bool) -> bool {
     values.is_empty() || values.iter().any(holds)
@@ -74,7 +64,7 @@ impl Filter {
         (!self.denied || entry.is_refusal())
             && self.since.is_none_or(|since| entry.time >= since)
             && any(&self.host, |it| {
-                host().is_some_and(|host| covers(it, &host))
+                host().is_some_and(|host| it.matches(&host))
             })
             && any(&self.process, is_process)
             && any(&self.kind, |it| {

@@ -39,13 +39,7 @@ impl Brokered {
     }
 
     fn goes_to(&self, host: &Host) -> bool {
-        self.hosts.iter().any(|pattern| match (pattern, host) {
-            (HostPattern::Below(parent), Host::Name(name)) => name
-                .strip_suffix(&**parent)
-                .is_some_and(|rest| rest.ends_with('.')),
-            (HostPattern::Network(network), Host::Address(address)) => network.contains(address),
-            _ => *pattern == host.into(),
-        })
+        self.hosts.iter().any(|pattern| pattern.matches(host))
     }
 
     /// For a header that is the placeholder alone, after a scheme, or as one half of `Basic`.

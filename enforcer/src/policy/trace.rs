@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::address::unwrapped;
 use super::exec::Plan;
-use super::{Call, Effect, Engine, Host, HostPattern, HostRule, Reason, Rule, Subject};
+use super::{Call, Effect, Engine, HostRule, Reason, Rule, Subject};
 
 /// What a rule of the call's kind makes of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +58,7 @@ fn fitter(call: &Call) -> impl Fn(&Rule) -> Option<Fit> {
 
 fn host_fit(rule: &Rule, host: &HostRule, call: &Call) -> Option<Fit> {
     let (endpoint, request) = (call.endpoint()?, call.request());
-    if !names(&host.host, &endpoint.host) {
+    if !host.host.matches(&endpoint.host) {
         return Some(Fit::Unrelated);
     }
     let admits = host.admits(endpoint, request);
@@ -75,19 +74,4 @@ fn host_fit(rule: &Rule, host: &HostRule, call: &Call) -> Option<Fit> {
         Err(Reason::MethodNotAllowed) => Fit::Misses("method"),
         _ => Fit::Misses("path"),
     })
-}
-
-fn names(pattern: &HostPattern, host: &Host) -> bool {
-    match (pattern, host) {
-        _ if host.is_loopback() => *pattern == HostPattern::Loopback,
-        (HostPattern::Name(name), Host::Name(host)) => name == host,
-        (HostPattern::Below(name), Host::Name(host)) => {
-            let labels = host.strip_suffix(&**name);
-            labels.is_some_and(|labels| labels.ends_with('.'))
-        }
-        (HostPattern::Network(network), Host::Address(address)) => {
-            network.contains(address) || network.contains(&unwrapped(*address))
-        }
-        _ => false,
-    }
 }

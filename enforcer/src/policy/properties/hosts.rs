@@ -48,7 +48,8 @@ proptest! {
         let Ok(host) = Host::parse(&text) else { return Ok(()) };
         let is_plain = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_' | '.' | ':');
         prop_assert!(host.bare().chars().all(is_plain));
-        let pattern = HostPattern::from(&host);
+        let pattern = HostPattern::parse(&host.to_string()).unwrap();
+        prop_assert!(pattern.matches(&host));
         prop_assert_eq!(HostPattern::parse(&pattern.to_string()), Ok(pattern));
         let endpoint = Endpoint { host, port };
         prop_assert_eq!(Endpoint::parse_wire(&endpoint.to_string(), 1), Ok(endpoint));

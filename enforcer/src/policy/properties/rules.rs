@@ -91,6 +91,7 @@ proptest! {
         for rule in &rules {
             let times = found.iter().filter(|(it, _)| Arc::ptr_eq(it, rule)).count();
             let expected = naively_matches(&rule.host().unwrap().host, &host);
+            prop_assert_eq!(rule.host().unwrap().host.matches(&host), expected, "{:?}", rule);
             prop_assert!(times <= usize::from(expected), "{:?}", rule);
             if expected && rule.host().unwrap().has_port(port) {
                 prop_assert!(found.iter().any(|(it, _)| terms(it) == terms(rule)), "{:?}", rule);
