@@ -76,11 +76,6 @@ pub fn quoted_path(path: &Path) -> Cow<'_, str> {
     path.to_str().map_or_else(|| escaped(bytes).into(), quoted)
 }
 
-pub fn command_line(argv: &[String]) -> String {
-    let words: Vec<_> = argv.iter().map(|word| quoted(word)).collect();
-    words.join(" ")
-}
-
 fn escaped(bytes: &[u8]) -> String {
     format!("$'{}'", bytes.escape_ascii())
 }

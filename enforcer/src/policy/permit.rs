@@ -3,98 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::{
-    Decision, Effect, Endpoint, Engine, Extent, Host, HostRule, Mode, ModelApi, Reach, Reason,
-    Request, Verdict, remedy,
+    Decision, Effect, Endpoint, Engine, Host, HostRule, Mode, ModelApi, Reach, Reason, Request,
+    Ruling, remedy,
 };
 use crate::scan::{Finding, Place};
-
-/// A decision, and the permit that comes with an allow.
-#[derive(Clone, Debug)]
-pub struct Ruling {
-    pub(super) decision: Decision,
-    terms: Option<Permit>,
-}
-
-/// How a question ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    Approved(Extent),
-    Denied,
-    TimedOut,
-}
-
-impl From<Decision> for Ruling {
-    fn from(decision: Decision) -> Self {
-        Self {
-            decision,
-            terms: None,
-        }
-    }
-}
-
-impl Ruling {
-    pub(super) fn new(decision: Decision, permit: Permit) -> Self {
-        Self {
-            decision,
-            terms: Some(permit),
-        }
-    }
-
-    pub fn decision(&self) -> &Decision {
-        &self.decision
-    }
-
-    pub fn verdict(&self) -> Verdict {
-        self.decision.verdict
-    }
-
-    pub fn permit(&self) -> Option<&Permit> {
-        self.terms
-            .as_ref()
-            .filter(|_| self.verdict() == Verdict::Allow)
-    }
-
-    /// The vendor's format, if this is a model call.
-    pub fn model_api(&self) -> Option<ModelApi> {
-        self.terms.as_ref()?.api
-    }
-
-    /// The vendor's format for a denial: that of a model call, and of any admitted POST to its host.
-    pub fn error_format(&self) -> Option<ModelApi> {
-        let terms = self.terms.as_ref()?;
-        terms.api.or(terms.host_api.filter(|_| terms.admitted_post))
-    }
-
-    /// Settles a question. No answer changes any other verdict.
-    pub fn answer(&mut self, answer: Answer) {
-        if self.verdict() != Verdict::Ask {
-            return;
-        }
-        match answer {
-            Answer::Approved(_) => {
-                (self.decision.verdict, self.decision.remedy) = (Verdict::Allow, None);
-            }
-            Answer::Denied => self.decision.deny(Reason::AskDenied, "a person declined"),
-            Answer::TimedOut => self
-                .decision
-                .deny(Reason::AskTimeout, "nobody answered in time"),
-        }
-    }
-
-    pub(super) fn terms(&self) -> Option<&Permit> {
-        self.terms.as_ref()
-    }
-
-    /// The decision, ready to take a later finding.
-    pub(super) fn reopened(&self) -> Decision {
-        Decision {
-            detail: None,
-            expected: false,
-            ..self.decision.clone()
-        }
-    }
-}
 
 /// Leave to reach one endpoint, and on what terms.
 #[derive(Clone, Debug)]
@@ -161,6 +73,14 @@ impl Permit {
             Reach::Loopback => Some("the address is the host's own"),
             Reach::Forbidden => Some("the address is link-local, a metadata service's or reserved"),
         }
+    }
+
+    pub(super) fn model_api(&self) -> Option<ModelApi> {
+        self.api
+    }
+
+    pub(super) fn error_format(&self) -> Option<ModelApi> {
+        self.api.or(self.host_api.filter(|_| self.admitted_post))
     }
 
     pub(super) fn is_model_host(&self) -> bool {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::engine::Matches;
 use super::score::{ADMITTED, FETCH, UNKNOWN, UPLOAD};
-use super::{Call, Decision, Effect, Engine, Reason, Score, Situation, Subject, Verdict};
+use super::{Call, Decision, Engine, Reason, Score, Situation, Subject, Verdict};
 
 /// The C library tries these for every name and user, and goes on to DNS and files without them.
 const NAME_SERVICES: [&str; 9] = [
@@ -45,9 +45,7 @@ impl Engine {
             .sockets
             .sift([path.as_os_str().as_encoded_bytes()])
         {
-            if matches!(&rule.subject, Subject::Socket(pattern) if pattern.matches(path))
-                && !(rule.effect == Effect::Grant && situation.is_sticky())
-            {
+            if matches!(&rule.subject, Subject::Socket(pattern) if pattern.matches(path)) {
                 matches.note(rule);
             }
         }
