@@ -111,21 +111,8 @@ fn draft(identity: &Identity, flags: &Flags, variables: &Variables) -> Result<St
     let surveys = registries::learn(identity, variables)?;
     describe(&surveys);
     let text = starter::text(flags, &surveys)?;
-    let sources = vec![Source {
-        name: "the starter".into(),
-        text: text.clone(),
-    }];
-    let layers = vec![Layer {
-        scope: Scope::System,
-        sources,
-    }];
-    identity.acting(|| {
-        Ok(Config {
-            layers,
-            ..Config::default()
-        }
-        .compile()?)
-    })?;
+    let starter = Config::of([Source::new("the starter", &text)]);
+    identity.acting(|| Ok(starter.compile()?))?;
     Ok(text)
 }
 
@@ -208,10 +195,7 @@ fn write(identity: &Identity, file: &Path, text: &str) -> Result<()> {
 
 /// Trusts this text alone: not the file as it may be by now, nor any other file of the policy.
 fn record(identity: &Identity, home: &Path, text: &str) -> Result<()> {
-    let source = Source {
-        name: user_file(home).display().to_string(),
-        text: text.to_owned(),
-    };
+    let source = Source::new(user_file(home).display().to_string(), text);
     trust_store(identity)
         .record_one(Scope::User(home.to_owned()), source, identity.gid.as_raw())
         .context("cannot write the trust record")

@@ -1,21 +1,9 @@
 //! Each mistake in a policy file is refused with its line and its cause.
 
-use super::{Config, Layer, Scope, Source};
+use super::{Config, Source};
 
 fn complaint(text: &str) -> String {
-    let source = Source {
-        name: "p.toml".to_owned(),
-        text: text.to_owned(),
-    };
-    let layers = vec![Layer {
-        scope: Scope::System,
-        sources: vec![source],
-    }];
-    let config = Config {
-        layers,
-        ..Config::default()
-    };
-    match config.compile() {
+    match Config::of([Source::new("p.toml", text)]).compile() {
         Ok(_) => panic!("accepted:\n{text}"),
         Err(error) => error.to_string(),
     }

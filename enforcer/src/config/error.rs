@@ -69,7 +69,7 @@ impl Excerpt {
         let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
         let line = text[start..].lines().next().unwrap_or_default();
         Self {
-            number: source.line_of(at),
+            number: source.line_numbers()(at),
             line: line.replace('\t', " ").replace('\u{feff}', "   "),
             marked: at - start..span.end.max(at) - start,
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ConfigError;
 
-pub const PROJECT_FILE: &str = "enforcer.toml";
+const PROJECT_FILE: &str = "enforcer.toml";
 const SYSTEM_FOLDER: &str = "/etc/enforcer";
 const LARGEST_FILE: u64 = 8 << 20;
 
@@ -21,13 +21,15 @@ pub struct Source {
 }
 
 impl Source {
-    pub(super) fn line_of(&self, offset: usize) -> usize {
-        1 + self
-            .text
-            .bytes()
-            .take(offset)
-            .filter(|&byte| byte == b'\n')
-            .count()
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        let (name, text) = (name.into(), text.into());
+        Self { name, text }
+    }
+
+    /// Gives the number of the line that holds a byte.
+    pub(super) fn line_numbers(&self) -> impl Fn(usize) -> usize + use<> {
+        let ends: Vec<usize> = self.text.match_indices('\n').map(|(at, _)| at).collect();
+        move |offset| 1 + ends.partition_point(|&end| end < offset)
     }
 }
 

@@ -87,18 +87,16 @@ fn defaults() -> Source {
         approval.timeout.as_secs(),
         approval.replay.as_secs(),
     );
-    let name = "default".to_owned();
-    Source { name, text }
+    Source::new("default", text)
 }
 
 impl Listing {
     /// `source` has compiled, so it has the shape of a policy.
     fn add(&mut self, source: &Source, has_lines: bool) {
         let (file, _) = DeTable::parse_recoverable(&source.text);
-        let ends: Vec<usize> = source.text.match_indices('\n').map(|(at, _)| at).collect();
+        let line_of = source.line_numbers();
         let origin = |span: std::ops::Range<usize>| {
-            let line = 1 + ends.partition_point(|&end| end < span.start);
-            let line = has_lines.then(|| format!(":{line}"));
+            let line = has_lines.then(|| format!(":{}", line_of(span.start)));
             Some(source.name.clone() + &line.unwrap_or_default())
         };
         let scanner = Scanner::new(&[], &[]);

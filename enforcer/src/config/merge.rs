@@ -7,7 +7,9 @@ use aws_lc_rs::digest;
 
 use super::error::suggestion;
 use super::schema::PolicyFile;
-use super::{ConfigError, Flags, Layer, Source, Variables, host_rule, presets, rules, secrets};
+use super::{
+    ConfigError, Flags, Layer, Scope, Source, Variables, host_rule, presets, rules, secrets,
+};
 use crate::policy::{
     ApprovalSettings, ContainmentSettings, Effect, FOREIGN_CREDENTIAL, Mode, Origin, Policy, Rule,
     Subject,
@@ -44,6 +46,15 @@ fn parse(source: Source) -> Result<Parsed, ConfigError> {
 }
 
 impl Config {
+    /// These texts alone, as the lowest layer.
+    pub fn of(sources: impl Into<Vec<Source>>) -> Self {
+        let (scope, sources) = (Scope::System, sources.into());
+        Self {
+            layers: vec![Layer { scope, sources }],
+            ..Self::default()
+        }
+    }
+
     pub fn compile(&self) -> Result<Policy, ConfigError> {
         let sources = self
             .layers
@@ -147,7 +158,7 @@ impl Merged {
         variables: &Variables,
     ) -> Result<(), ConfigError> {
         let name: Arc<str> = source.name.as_str().into();
-        let line_ends: Vec<usize> = source.text.match_indices('\n').map(|(at, _)| at).collect();
+        let line_of = source.line_numbers();
         let tables = [
             (Effect::Allow, &file.allow),
             (Effect::Ask, &file.ask),
@@ -156,10 +167,9 @@ impl Merged {
         ];
         for (effect, entries) in tables {
             for entry in entries {
-                let line = 1 + line_ends.partition_point(|&end| end < entry.span().start);
                 let origin = Origin {
                     source: name.clone(),
-                    line: Some(line),
+                    line: Some(line_of(entry.span().start)),
                 };
                 self.rules.extend(
                     rules::compile(effect, entry, (source, origin), variables)?.map(Arc::new),

@@ -20,7 +20,7 @@ mod under_test;
 
 pub use error::ConfigError;
 pub use flags::{Flags, host_rule};
-pub use layers::{Layer, PROJECT_FILE, Scope, Source, find_project};
+pub use layers::{Layer, Scope, Source, find_project};
 pub use logins::read_logins;
 pub use merge::Config;
 pub use paths::{Variables, real_path};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use super::{Config, ConfigError, Flags, Layer, Scope, Source, presets};
+use super::{Config, ConfigError, Scope, Source, presets};
 
 const PROJECT: &str = "/project";
 
@@ -17,17 +17,10 @@ impl Config {
         let mut suites = Vec::new();
         for name in &self.flags.presets {
             let preset = presets::source(name).map_err(|why| ConfigError::new("--preset", why))?;
-            let no_others = Source {
-                name: "no other preset".into(),
-                text: "presets = []".into(),
-            };
+            let no_others = Source::new("no other preset", "presets = []");
             suites.push(Self {
-                layers: vec![Layer {
-                    scope: Scope::System,
-                    sources: vec![no_others, preset],
-                }],
-                flags: Flags::default(),
                 variables: self.variables.clone(),
+                ..Self::of([no_others, preset])
             });
         }
         if self.layers.iter().any(|layer| !layer.sources.is_empty()) {

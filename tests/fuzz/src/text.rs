@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 
 use enforcer::audit::DecisionRecord;
-use enforcer::config::{Config, Layer, Scope, Source, Variables};
+use enforcer::config::{Config, Source, Variables};
 use enforcer::policy::{
     Call, Endpoint, Engine, Exec, Host, HostPattern, PathPatterns, Request, is_unprintable,
 };
@@ -60,20 +60,12 @@ pub fn path(input: &[u8]) {
 }
 
 pub fn policy(input: &[u8]) {
-    let source = Source {
-        name: "policy.toml".to_owned(),
-        text: String::from_utf8_lossy(input).into_owned(),
-    };
     let config = Config {
-        layers: vec![Layer {
-            scope: Scope::System,
-            sources: vec![source],
-        }],
         variables: Variables {
             home: "/nowhere".into(),
             ..Variables::default()
         },
-        ..Config::default()
+        ..Config::of([Source::new("policy.toml", String::from_utf8_lossy(input))])
     };
     match config.compile() {
         Ok(policy) => {

@@ -6,24 +6,16 @@ mod requests;
 use std::time::{Duration, Instant};
 
 use super::{Call, Containment, Decision, Engine, Exec, Situation, State};
-use crate::config::{Config, Layer, Scope, Source, Variables};
+use crate::config::{Config, Source, Variables};
 
 fn engine(policy: &str) -> Engine {
-    let source = Source {
-        name: "policy.toml".into(),
-        text: policy.into(),
-    };
     let config = Config {
-        layers: vec![Layer {
-            scope: Scope::System,
-            sources: vec![source],
-        }],
         variables: Variables {
             home: "/home/dev".into(),
             project: "/project".into(),
             ..Variables::default()
         },
-        ..Config::default()
+        ..Config::of([Source::new("policy.toml", policy)])
     };
     Engine::new(config.compile().unwrap_or_else(|error| panic!("{error}")))
 }
