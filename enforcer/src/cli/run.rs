@@ -31,10 +31,7 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<u8> {
         elevate::to_root()?;
-        let identity = self
-            .user
-            .as_deref()
-            .map_or_else(Identity::of_caller, Identity::named)?;
+        let identity = Identity::named_or_caller(self.user.as_deref())?;
         let mut config = self.options.read(&identity)?;
         if init::offer(&config, &identity)? {
             config = self.options.read(&identity)?;

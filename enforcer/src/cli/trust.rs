@@ -29,10 +29,7 @@ fn record(config: &Config, identity: &Identity) -> Result<()> {
 impl Trust {
     pub fn run(self) -> Result<u8> {
         elevate::to_root()?;
-        let identity = self
-            .user
-            .as_deref()
-            .map_or_else(Identity::of_caller, Identity::named)?;
+        let identity = Identity::named_or_caller(self.user.as_deref())?;
         let config = self.options.read(&identity)?;
         identity.acting(|| Ok(config.compile()?))?;
         let changes = trust_store(&identity).changes(&config.layers)?;

@@ -49,7 +49,11 @@ impl Identity {
         }
     }
 
-    pub fn named(name: &str) -> Result<Self> {
+    /// The user that `--user` names, or else the caller.
+    pub fn named_or_caller(name: Option<&str>) -> Result<Self> {
+        let Some(name) = name else {
+            return Self::of_caller();
+        };
         let account = match name.parse::<u32>() {
             Ok(uid) => User::from_uid(uid.into()),
             Err(_) => User::from_name(name),
