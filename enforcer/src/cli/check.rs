@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::FAILED;
 use super::offline::{Offline, print};
-use super::options::{PolicyOptions, trust_store};
+use super::options::{PolicyOptions, compile, trust_store};
 use crate::audit::escape_unprintable;
 use crate::policy::{Containment, Engine, Verdict};
 use crate::sandbox::identity::Identity;
@@ -40,7 +40,7 @@ impl Check {
     pub fn run(self) -> Result<u8> {
         let identity = Identity::of_caller()?;
         let config = self.options.read(&identity)?;
-        let engine = Engine::new(config.compile()?);
+        let engine = Engine::new(compile(&config, &identity)?);
         if !trust_store(&identity).changes(&config.layers)?.is_empty() {
             eprintln!(
                 "enforcer: these policy files are untrusted: `run` will not use them before `enforcer policy trust`"

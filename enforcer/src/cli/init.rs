@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::options::{PolicyOptions, trust_store};
+use super::options::{PolicyOptions, compile, trust_store};
 use super::registries::{self, Survey};
 use super::{elevate, starter, trust};
 use crate::audit::shown;
@@ -106,13 +106,13 @@ fn draft(identity: &Identity, flags: &Flags, variables: &Variables) -> Result<St
         flags: flags.clone(),
         ..Config::default()
     };
-    identity.acting(|| Ok(flags_alone.compile()?))?;
+    compile(&flags_alone, identity)?;
     eprintln!("Asking your package managers for their registries...");
     let surveys = registries::learn(identity, variables)?;
     describe(&surveys);
     let text = starter::text(flags, &surveys)?;
     let starter = Config::of([Source::new("the starter", &text)]);
-    identity.acting(|| Ok(starter.compile()?))?;
+    compile(&starter, identity)?;
     Ok(text)
 }
 

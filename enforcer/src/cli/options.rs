@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::config::trust::TrustStore;
 use crate::config::{Config, Flags, Scope, Variables, find_project, read_logins, real_path};
+use crate::policy::Policy;
 use crate::sandbox::environment;
 use crate::sandbox::identity::Identity;
 
@@ -26,6 +27,11 @@ pub fn trust_store(identity: &Identity) -> TrustStore {
     TrustStore {
         uid: identity.uid.as_raw(),
     }
+}
+
+/// With the user's rights, since the links in rules' paths are followed.
+pub fn compile(config: &Config, identity: &Identity) -> Result<Policy> {
+    identity.acting(|| Ok(config.compile()?))
 }
 
 impl PolicyOptions {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::options::PolicyOptions;
+use super::options::{PolicyOptions, compile};
 use super::{doctor, elevate, init, trust};
 use crate::sandbox::identity::Identity;
 use crate::session::{self, Request};
@@ -36,7 +36,7 @@ impl Run {
         if init::offer(&config, &identity)? {
             config = self.options.read(&identity)?;
         }
-        let policy = identity.acting(|| Ok(config.compile()?))?;
+        let policy = compile(&config, &identity)?;
         trust::require(&config, &identity)?;
         let directory = std::env::current_dir().context("cannot tell the current folder")?;
         let Self {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 
 use super::log_source::LogSource;
-use super::options::PolicyOptions;
+use super::options::{PolicyOptions, compile};
 use super::warn;
 use crate::audit::Suggester;
 use crate::policy::Engine;
@@ -23,7 +23,7 @@ impl Suggest {
     pub fn run(self) -> Result<u8> {
         let identity = Identity::of_caller()?;
         let config = self.options.read(&identity)?;
-        let engine = Engine::new(identity.acting(|| Ok(config.compile()?))?);
+        let engine = Engine::new(compile(&config, &identity)?);
         let mut log = self.source.open(&identity)?;
         let mut suggester = Suggester::default();
         log.read(|entry, _| {

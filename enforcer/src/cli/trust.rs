@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use rustix::termios::{QueueSelector, tcflush};
 
 use super::elevate;
-use super::options::{PolicyOptions, trust_store};
+use super::options::{PolicyOptions, compile, trust_store};
 use crate::config::Config;
 use crate::sandbox::identity::Identity;
 use crate::session::control::{Command, Handle, Reply};
@@ -31,7 +31,7 @@ impl Trust {
         elevate::to_root()?;
         let identity = Identity::named_or_caller(self.user.as_deref())?;
         let config = self.options.read(&identity)?;
-        identity.acting(|| Ok(config.compile()?))?;
+        compile(&config, &identity)?;
         let changes = trust_store(&identity).changes(&config.layers)?;
         record(&config, &identity)?;
         let mut out = io::stdout();

@@ -78,6 +78,21 @@ fn files_are_found_through_links_variables_and_folders() {
 }
 
 #[test]
+fn under_sudo_a_rules_path_is_read_with_the_users_rights() {
+    let lab = Lab::start();
+    lab.root_sh("cd /var && mkdir -m 700 shut && touch target && ln -s ../target shut/link")
+        .success();
+    lab.write("enforcer.toml", "[[deny]]\nfile = '/var/shut/link'");
+    let check = "enforcer check --project /home/dev/project 'read /var/target'";
+    let as_user = lab.sh(check);
+    assert_eq!(
+        lab.sh(&format!("sudo {check}")).success(),
+        as_user.success()
+    );
+    assert_eq!(lab.root_sh(check).code(), 1);
+}
+
+#[test]
 fn the_strictest_part_of_a_shell_line_decides() {
     let lab = Lab::start();
     lab.write("enforcer.toml", RULES);
