@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use anyhow::{Result, anyhow, bail};
 
+use super::list::own_sessions;
 use crate::config::host_rule;
 use crate::policy::printable;
-use crate::sandbox::identity::Identity;
 use crate::session::control::{Command, Handle};
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct Allow {
 impl Allow {
     pub fn run(self) -> Result<u8> {
         host_rule(&self.target).map_err(|why| anyhow!("{}: {why}", self.target))?;
-        let session = self.choose(Handle::all(Identity::of_caller()?.uid.as_raw())?)?;
+        let session = self.choose(own_sessions()?)?;
         session.send(&Command::Allow(self.target.clone()))?;
         writeln!(
             io::stdout(),

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
+use super::list::own_sessions;
 use crate::audit::escape_unprintable;
 use crate::policy::{Answer, Extent, printable};
-use crate::sandbox::identity::Identity;
 use crate::session::approval;
-use crate::session::control::{Command, Handle};
+use crate::session::control::Command;
 
 #[derive(clap::Args)]
 pub struct Pending {
@@ -32,13 +32,9 @@ pub struct Deny {
     id: String,
 }
 
-fn sessions() -> Result<Vec<Handle>> {
-    Handle::all(Identity::of_caller()?.uid.as_raw())
-}
-
 impl Pending {
     pub fn run(self) -> Result<u8> {
-        let questions: Vec<_> = sessions()?
+        let questions: Vec<_> = own_sessions()?
             .into_iter()
             .flat_map(|session| session.status.pending)
             .collect();
@@ -100,7 +96,7 @@ impl Deny {
 }
 
 fn answer(id: String, answer: Answer) -> Result<approval::Pending> {
-    let sessions = sessions()?;
+    let sessions = own_sessions()?;
     let mut questions = sessions.iter().flat_map(|session| {
         session
             .status

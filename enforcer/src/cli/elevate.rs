@@ -25,6 +25,7 @@ pub fn to_root() -> Result<()> {
     Err(error).context("this needs root, and sudo could not be started")
 }
 
+/// Only for the message: a session has no way to root, with or without the variable.
 pub fn refuse_inside_a_session() -> Result<()> {
     ensure!(
         std::env::var_os("ENFORCER_SESSION").is_none(),

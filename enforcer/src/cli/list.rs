@@ -19,9 +19,13 @@ pub struct List {
     json: bool,
 }
 
+pub fn own_sessions() -> Result<Vec<Handle>> {
+    Handle::all(Identity::of_caller()?.uid.as_raw())
+}
+
 impl List {
     pub fn run(self) -> Result<u8> {
-        let sessions = Handle::all(Identity::of_caller()?.uid.as_raw())?;
+        let sessions = own_sessions()?;
         let sessions: Vec<Status> = sessions.into_iter().map(|session| session.status).collect();
         let text = match &sessions[..] {
             _ if self.json => escape_unprintable(&serde_json::to_string(&sessions)?),

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::log_source::LogSource;
+use super::log::source::LogSource;
 use crate::audit::{Chain, Gatherer};
 use crate::sandbox::identity::Identity;
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::log_source::LogSource;
+use super::log::source::LogSource;
 use super::options::{PolicyOptions, compile};
 use super::warn;
 use crate::audit::Suggester;

@@ -1,13 +1,17 @@
 //! `enforcer log`
 
+mod filter;
+pub mod source;
+mod table;
+
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::log_filter::Filter;
-use super::log_source::{LogSource, OpenLog};
-use super::log_table::Table;
+use self::filter::Filter;
+use self::source::{LogSource, OpenLog};
+use self::table::Table;
 use super::warn;
 use crate::audit::{Chain, escape_unprintable};
 use crate::policy::printable;

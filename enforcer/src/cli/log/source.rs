@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::audit::{Chain, Entry, Flaw, Kind, RawLine, Reader, folder};
+use crate::cli::warn;
 use crate::sandbox::identity::Identity;
 
 #[derive(clap::Args)]
@@ -120,7 +121,7 @@ impl OpenLog {
         match (self.records, self.first_flaw) {
             (0, None) => bail!("{name} is empty"),
             (0, Some((number, flaw))) => bail!("{name} has no records: line {number} {flaw}"),
-            (_, Some((number, flaw))) => super::warn(&match self.flaws {
+            (_, Some((number, flaw))) => warn(&match self.flaws {
                 1 => format!("{name}: line {number} {flaw}, and was skipped"),
                 all => format!("{name}: line {number} {flaw}; {all} lines were skipped"),
             }),

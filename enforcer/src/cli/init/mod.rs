@@ -1,5 +1,8 @@
 //! `enforcer policy init`, and the same offer at a first `run`.
 
+mod registries;
+mod starter;
+
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -7,9 +10,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use self::registries::Survey;
 use super::options::{PolicyOptions, compile, trust_store};
-use super::registries::{self, Survey};
-use super::{elevate, starter, trust};
+use super::{elevate, trust};
 use crate::audit::shown;
 use crate::config::trust::difference;
 use crate::config::{Config, Flags, Layer, Scope, Source, Variables};
@@ -41,10 +44,7 @@ impl Init {
             elevate::to_root()?;
             return record(&identity, home, &io::read_to_string(io::stdin())?).map(|()| 0);
         }
-        ensure!(
-            std::env::var_os("ENFORCER_SESSION").is_none(),
-            "this cannot be done from inside a session"
-        );
+        elevate::refuse_inside_a_session()?;
         let PolicyOptions {
             policy,
             project,
