@@ -141,14 +141,24 @@ pub fn difference(name: &str, before: Option<&str>, after: Option<&str>) -> Stri
         .diff_lines(before.unwrap_or_default(), after.unwrap_or_default());
     let diff = diff.unified_diff().missing_newline_hint(false).to_string();
     let lines = diff.lines().map(|line| {
-        format!(
-            "  {}\n",
-            printable(&scanner.redact(&line.replace('\t', " ")))
-        )
+        let line = without_secrets(&scanner, &line.replace('\t', " "));
+        format!("  {}\n", printable(&line))
     });
     format!(
         "{} {state}:\n{}",
         printable(name),
         lines.collect::<String>()
     )
+}
+
+/// A line can be written so that a whole rule looks like the value of `token=`. So what is hidden
+/// never runs on from one value, or from a setting into its comment.
+fn without_secrets(scanner: &Scanner, line: &str) -> String {
+    const BORDERS: [char; 4] = [',', '"', '\'', '#'];
+    let whole = scanner.redact(line);
+    if whole.matches(BORDERS).eq(line.matches(BORDERS)) {
+        return whole.into_owned();
+    }
+    let parts = line.split_inclusive(BORDERS);
+    parts.map(|part| scanner.redact(part)).collect()
 }

@@ -9,6 +9,7 @@ use std::path::Path;
 use lab::{GID, Lab, Session, User};
 
 use super::support::fails;
+use crate::support::KEY;
 
 const USER_FILE: &str = "/home/dev/.config/enforcer/policy.toml";
 const RECORD_V1: &str = include_str!("trust-record-v1.json");
@@ -193,6 +194,39 @@ fn a_hostile_file_cannot_hide_from_the_question_or_hang_it() {
         fs::write(folder.with_file_name(OsStr::from_bytes(name)), text).unwrap();
     }
     assert!(assert_stops(&lab).contains("not UTF-8"));
+}
+
+#[test]
+fn a_rule_cannot_hide_from_the_question_as_a_secret() {
+    let lab = Lab::start();
+    for (line, hidden) in [
+        (
+            r#"allow = [{ host = 'a.example', reason = 'token="' }, { host = 'b.example' }] #""#,
+            "b.example",
+        ),
+        (
+            "allow = [{host='a.example',reason='token=',inspect=false}]",
+            "inspect=false",
+        ),
+        (
+            "allow = [{host='a.example',paths=['/a'],reason='?password='},{host='b.example'}]",
+            "b.example",
+        ),
+    ] {
+        lab.write(
+            "enforcer.toml",
+            format!("{line}\n# password = {KEY}\n# token=\"hunter2\"\n"),
+        );
+        let shown = assert_stops(&lab);
+        assert!(
+            shown.contains("is new") && shown.contains(hidden),
+            "{shown}"
+        );
+        assert!(
+            !shown.contains(KEY) && !shown.contains("hunter2"),
+            "{shown}"
+        );
+    }
 }
 
 #[test]
