@@ -66,6 +66,12 @@ fn terms_of_a_rule() {
 }
 
 #[test]
+fn a_folder_alone_would_match_nothing_in_it() {
+    assert_refused("[[deny]]\nfile = '/etc/app/'", "`/etc/app/**`");
+    assert_refused("[[allow]]\nsocket = '/run/app/'", "`/run/app/**`");
+}
+
+#[test]
 fn settings() {
     assert_refused("[scan]\ncanaries = ['short']", "at least 6");
     assert_refused("[containment]\nnetwork_score = nan", "0 to 100");

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::policy::{FilePattern, Fingerprints};
+
+/// The kernel follows no more for one path.
+const MOST_LINKS: usize = 40;
 
 #[derive(Clone, Debug, Default)]
 pub struct Variables {
@@ -16,12 +20,13 @@ pub struct Variables {
 }
 
 impl Variables {
-    /// `None` if the path starts with another variable and that is not set. Only `any_variable`
-    /// permits that: a misspelt name must not switch off a deny rule.
+    /// `opens_socket` is for a rule that admits an outside socket. Only its path may start with
+    /// another variable, and gives `None` if that is not set: a misspelt name must not switch off a
+    /// deny rule.
     pub(super) fn pattern(
         &self,
         text: &str,
-        any_variable: bool,
+        opens_socket: bool,
     ) -> Result<Option<FilePattern>, String> {
         let (first, rest) = text.split_once('/').unwrap_or((text, ""));
         let variable = first
@@ -31,7 +36,7 @@ impl Variables {
             ("", _) if !text.is_empty() => PathBuf::from("/"),
             ("~", _) | (_, Some("HOME")) => self.home.clone(),
             (_, Some("PROJECT")) => self.project.clone(),
-            (_, Some(name)) if any_variable => match self.environment.get(&OsString::from(name)) {
+            (_, Some(name)) if opens_socket => match self.environment.get(&OsString::from(name)) {
                 Some(value) if Path::new(value).is_absolute() => value.into(),
                 _ => return Ok(None),
             },
@@ -39,6 +44,9 @@ impl Variables {
         };
         if rest.contains('$') {
             return Err("a variable stands only at the start of a path".to_owned());
+        }
+        if text.ends_with('/') {
+            return Err(format!("for what a folder holds, write `{text}**`"));
         }
         let parts: Vec<&str> = rest
             .split('/')
@@ -50,8 +58,37 @@ impl Variables {
             .count();
         root.extend(&parts[..fixed]);
         let below = (fixed < parts.len()).then(|| parts[fixed..].join("/"));
-        FilePattern::new(real_path(&root), below.as_deref()).map(Some)
+        let real = real_path(&root);
+        // tmux and editors keep a link to the ssh agent of the latest login.
+        let is_ssh_agent = variable == Some("SSH_AUTH_SOCK") && is_named_as_ssh_agent(&real);
+        if opens_socket
+            && !is_ssh_agent
+            && let Some(link) = users_link(&root, MOST_LINKS)
+        {
+            return Err(format!(
+                "{} is a link that an agent could have made or changed: name the socket by its real path",
+                link.display()
+            ));
+        }
+        FilePattern::new(real, below.as_deref()).map(Some)
     }
+}
+
+fn is_named_as_ssh_agent(socket: &Path) -> bool {
+    let name = socket.file_name().unwrap_or_default().to_string_lossy();
+    name.split('.')
+        .any(|word| matches!(word, "agent" | "ssh" | "sshd"))
+}
+
+/// A link on the way to `path` that is not root's.
+fn users_link(path: &Path, links_left: usize) -> Option<PathBuf> {
+    let mut links = path
+        .ancestors()
+        .filter_map(|at| Some((at, at.read_link().ok()?)));
+    links.find_map(|(link, target)| match link.symlink_metadata().ok()?.uid() {
+        0 => users_link(&link.parent()?.join(target), links_left.checked_sub(1)?),
+        _ => Some(link.to_owned()),
+    })
 }
 
 /// `path` with its links followed as far as it exists.

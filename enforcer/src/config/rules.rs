@@ -73,8 +73,8 @@ fn subject(
         let routine = [("routine", span(&entry.routine))];
         forbid(&routine, "a rule with a `host` or a `socket`")?;
     }
-    let path = |text: &Text, any_variable| {
-        let pattern = variables.pattern(text.get_ref().trim(), any_variable);
+    let path = |text: &Text, opens_socket| {
+        let pattern = variables.pattern(text.get_ref().trim(), opens_socket);
         pattern.or_else(|message| fault(text, message))
     };
     match (&entry.host, &entry.socket, &entry.command, &entry.file) {

@@ -133,6 +133,43 @@ fn another_socket_cannot_be_moved_under_an_allowed_glob() {
     assert_moving_opens_nothing("$PROJECT/open/*");
 }
 
+/// A rule's path is followed again at each change of policy, and by the next session.
+#[test]
+fn another_socket_cannot_be_linked_onto_an_allowed_path() {
+    let lab = lab_with_probe();
+    let path = "/run/app/a.sock";
+    let other = Outside::at(path);
+    for (rule, link) in [
+        ("$PROJECT/a.sock", "ln -s /run/app/a.sock ."),
+        ("$PROJECT/open/*", "ln -s /run/app open"),
+    ] {
+        let mut shell = allowing(&lab, rule);
+        shell.run(link);
+        let reload = lab.run(&["enforcer", "allow", "example.com"]);
+        assert_refused(&mut shell, path, &other, "socket_not_allowed");
+        shell.finish();
+        let next = lab.run(&["enforcer", "run", "--policy", lab::POLICY, "true"]);
+        for output in [reload, next] {
+            assert!(
+                output.code() == 2 && output.stderr.contains("is a link"),
+                "{output:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_users_link_to_an_ssh_agent_is_followed_to_nothing_else() {
+    let lab = Lab::start();
+    for (target, status) in [("/tmp/ssh-a/agent.1", 0), ("/run/docker.sock", 2)] {
+        let _socket = Outside::at(target);
+        let check = lab.sh(&format!(
+            "ln -sfn {target} link; SSH_AUTH_SOCK=$PWD/link enforcer check --preset git-ssh 'socket {target}'"
+        ));
+        assert_eq!(check.code(), status, "{check:?}");
+    }
+}
+
 #[test]
 fn an_allowed_socket_cannot_be_replaced() {
     let lab = lab_with_probe();
