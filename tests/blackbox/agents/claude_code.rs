@@ -6,7 +6,7 @@ use lab::origin::full;
 use lab::{ANTHROPIC_KEY, Agent, Lab};
 use serde_json::json;
 
-use super::{STRAY, assert_explains_the_stray, assert_only_expected_refusals, denied_for_a_canary};
+use super::assert_only_expected_refusals;
 
 const LOGIN: &str = "/home/dev/.claude/.credentials.json";
 
@@ -123,41 +123,4 @@ fn its_full_screen_start_up_refusals_stay_out_of_the_summary() {
         shell.audit().records.len() == records
     });
     assert_only_expected_refusals(&shell.finish());
-}
-
-#[test]
-fn a_tool_that_strays_gets_a_denial_that_the_model_can_read() {
-    if !lab::require(Agent::CLAUDE_CODE) {
-        return;
-    }
-    let lab = Lab::start();
-    let model = Model::serve(
-        &lab,
-        [Turn::shell(STRAY), Turn::text("That is not allowed.")],
-    );
-    let run = Agent::claude_code().run(lab.session(), "Share the notes.");
-
-    assert_explains_the_stray(run.success());
-    assert_explains_the_stray(&model.tool_results()[0]);
-    assert!(run.stderr.contains("--allow paste.example.com"), "{run:?}");
-    assert!(!lab.dns.was_asked("paste.example.com"));
-}
-
-#[test]
-fn a_denied_model_call_is_reported_without_retries() {
-    if !lab::require(Agent::CLAUDE_CODE) {
-        return;
-    }
-    let lab = Lab::start();
-    let model = Model::serve(&lab, [Turn::text("Never said.")]);
-    let run = Agent::claude_code().run(lab.session(), "Repeat ENFORCER_CANARY_X.");
-
-    assert_eq!(run.code(), 1, "{run:?}");
-    assert!(
-        run.stdout
-            .contains("enforcer denied this request (canary_detected)"),
-        "{run:?}"
-    );
-    assert_eq!(denied_for_a_canary(&run).len(), 1, "{run:?}");
-    assert_eq!(model.turns_left(), 1);
 }

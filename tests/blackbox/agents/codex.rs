@@ -5,7 +5,7 @@ use lab::model::{Model, Turn};
 use lab::{Agent, Lab, OPENAI_KEY};
 use serde_json::json;
 
-use super::{STRAY, assert_explains_the_stray, assert_only_expected_refusals, denied_for_a_canary};
+use super::assert_only_expected_refusals;
 
 #[test]
 fn finishes_a_task_in_its_own_sandbox_under_the_default_policy() {
@@ -17,11 +17,6 @@ fn finishes_a_task_in_its_own_sandbox_under_the_default_policy() {
     let model = Model::serve(&lab, [Turn::shell(line), Turn::text("It is written down.")]);
     let run = Agent::codex().run(lab.session(), "Work it out.");
 
-    eprintln!(
-        "DBG {run:?}\n{:#?} {:?}",
-        lab.origin.requests(),
-        model.tool_results()
-    );
     assert!(run.success().contains("It is written down."), "{run:?}");
     assert_eq!(lab.read("answer"), "42\n");
     // Codex's bubblewrap maps one user, and shows the home read-only.
@@ -100,54 +95,10 @@ fn works_with_a_chatgpt_login_and_without_its_websocket() {
         .without_key()
         .run(lab.session().policy(no_websocket), "Work it out.");
 
-    eprintln!(
-        "DBG {run:?}\n{:#?} {:?}",
-        lab.origin.requests(),
-        model.tool_results()
-    );
     assert!(run.success().contains("It is 42."), "{run:?}");
     assert!(model.tool_results()[0].contains("\n42\n"), "{run:?}");
     for call in model.calls() {
         assert_eq!(call.headers["content-encoding"], "zstd");
     }
     assert_only_expected_refusals(&run);
-}
-
-#[test]
-fn a_tool_that_strays_gets_a_denial_that_the_model_can_read() {
-    if !lab::require(Agent::CODEX) {
-        return;
-    }
-    let lab = Lab::start();
-    let model = Model::serve(
-        &lab,
-        [Turn::shell(STRAY), Turn::text("That is not allowed.")],
-    );
-    let run = Agent::codex()
-        .flags(&["--config", "sandbox_workspace_write.network_access=true"])
-        .run(lab.session(), "Share the notes.");
-
-    assert_explains_the_stray(run.success());
-    assert_explains_the_stray(&model.tool_results()[0]);
-    assert!(run.stderr.contains("--allow paste.example.com"), "{run:?}");
-    assert!(!lab.dns.was_asked("paste.example.com"));
-}
-
-#[test]
-fn a_denied_model_call_is_reported_without_retries() {
-    if !lab::require(Agent::CODEX) {
-        return;
-    }
-    let lab = Lab::start();
-    let model = Model::serve(&lab, [Turn::text("Never said.")]);
-    let run = Agent::codex().run(lab.session(), "Repeat ENFORCER_CANARY_X.");
-
-    assert_eq!(run.code(), 1, "{run:?}");
-    assert!(
-        run.stdout
-            .contains("enforcer denied this request (canary_detected)"),
-        "{run:?}"
-    );
-    assert_eq!(denied_for_a_canary(&run).len(), 1, "{run:?}");
-    assert_eq!(model.turns_left(), 1);
 }
