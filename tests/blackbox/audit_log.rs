@@ -2,16 +2,11 @@
 
 use std::fs;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use lab::{Lab, UID, wait_until};
 
-use crate::support::Fetch;
+use crate::support::{Fetch, sha256};
 
 const ONE_OF_EACH: &str = "curl -s https://api.anthropic.com/ https://example.com/; exit 3";
-
-fn sha256(line: &str) -> String {
-    const_hex::encode(digest(&SHA256, line.as_bytes()))
-}
 
 #[test]
 fn a_session_is_recorded_from_start_to_end() {

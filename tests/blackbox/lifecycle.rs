@@ -1,27 +1,10 @@
 //! How a session ends, and that it leaves nothing behind.
 
-use std::fs;
-use std::path::PathBuf;
-
-use lab::{Lab, UID};
+use lab::Lab;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::find_process;
-
-fn runtime_files() -> Vec<PathBuf> {
-    let entries = fs::read_dir(format!("/run/enforcer/{UID}"))
-        .into_iter()
-        .flatten();
-    entries.map(|entry| entry.unwrap().path()).collect()
-}
-
-/// Sockets close with their processes, so this covers the listeners too.
-fn assert_nothing_is_left(lab: &Lab) {
-    assert_eq!(lab.processes(), [0; 0]);
-    assert_eq!(lab.cgroups(), [""; 0].map(PathBuf::from));
-    assert_eq!(runtime_files(), [""; 0].map(PathBuf::from));
-}
+use crate::support::{assert_nothing_is_left, find_process, runtime_files};
 
 #[test]
 fn at_10_killing_the_command_ends_everything() {

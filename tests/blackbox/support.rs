@@ -1,10 +1,12 @@
-//! What the tests share: curl's answers, and running a test over each address family.
+//! What the tests share: curl's answers, the lab's processes, and each address family.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::{fs, thread};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use lab::address::{ORIGIN_V4, ORIGIN_V6};
-use lab::{Lab, Run, Session};
+use lab::{Lab, Run, Session, UID};
 use serde_json::Value;
 
 /// Made up, in the shape of a model vendor's key.
@@ -27,14 +29,48 @@ pub fn in_both_families(test: impl Fn(&Lab, IpAddr) + Sync) {
 
 /// The host's id of the lab's one process with exactly this command line.
 pub fn find_process(lab: &Lab, argv: &[&str]) -> u32 {
-    let wanted = argv.join("\0") + "\0";
-    lab::wait_for(&format!("{argv:?} is running"), || {
+    only_process(lab, "cmdline", &(argv.join("\0") + "\0"))
+}
+
+/// The host's id of the lab's one process with this name.
+pub fn process_named(lab: &Lab, name: &str) -> u32 {
+    only_process(lab, "comm", &format!("{name}\n"))
+}
+
+fn only_process(lab: &Lab, file: &str, wanted: &str) -> u32 {
+    lab::wait_for(&format!("one process has the {file} {wanted:?}"), || {
         let mut found = lab.processes();
         found.retain(|pid| {
-            fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it == wanted.as_bytes())
+            fs::read(format!("/proc/{pid}/{file}")).is_ok_and(|it| it == wanted.as_bytes())
         });
         (found.len() == 1).then(|| found[0])
     })
+}
+
+/// A figure of `/proc/PID/status`, such as `VmHWM:`.
+pub fn memory_kib(pid: u32, label: &str) -> usize {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let mut words = status.split_whitespace().skip_while(|it| *it != label);
+    words.nth(1).unwrap().parse().unwrap()
+}
+
+pub fn runtime_files() -> Vec<PathBuf> {
+    let entries = fs::read_dir(format!("/run/enforcer/{UID}"))
+        .into_iter()
+        .flatten();
+    entries.map(|entry| entry.unwrap().path()).collect()
+}
+
+/// Sockets close with their processes, so this covers the listeners too.
+#[track_caller]
+pub fn assert_nothing_is_left(lab: &Lab) {
+    assert_eq!(lab.processes(), [0; 0]);
+    assert_eq!(lab.cgroups(), [""; 0].map(PathBuf::from));
+    assert_eq!(runtime_files(), [""; 0].map(PathBuf::from));
+}
+
+pub fn sha256(line: &str) -> String {
+    const_hex::encode(digest(&SHA256, line.as_bytes()))
 }
 
 pub trait Fetch {

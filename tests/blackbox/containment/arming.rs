@@ -7,6 +7,7 @@ use lab::origin::Ending;
 use lab::{Lab, require};
 
 use super::support::*;
+use crate::support::process_named;
 
 const BWRAP: &str = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc";
 
@@ -173,11 +174,7 @@ fn a_host_process_neither_arms_nor_waits() {
         .allow("allowed.example")
         .shell();
     shell.run(&format!("{BWRAP} true"));
-    let named = |pid: &u32| {
-        std::fs::read_to_string(format!("/proc/{pid}/comm"))
-            .is_ok_and(|name| name == "enforcer-init\n")
-    };
-    let monitor = lab.processes().into_iter().find(named).unwrap();
+    let monitor = process_named(&lab, "enforcer-init");
     // With the monitor stopped, an open that waited for it would never return.
     lab.root_sh(&format!("kill -STOP {monitor}")).success();
     assert_eq!(

@@ -5,4 +5,4 @@ mod arming;
 mod prompts;
 mod rules;
 mod scores;
-mod support;
+pub mod support;

@@ -4,7 +4,8 @@ use lab::address::{ORIGIN_V4, OTHER_V4, RESOLVER_V4};
 use lab::{Lab, Run, wait_until};
 use nix::sys::signal::Signal;
 
-use super::{GATEWAY, LAUNCHER, MONITOR, assert_chain_is_whole, assert_swept, process, signal};
+use super::{GATEWAY, LAUNCHER, MONITOR, assert_chain_is_whole, signal};
+use crate::support::{assert_nothing_is_left, process_named};
 
 /// Outlasts every signal that can be ignored, and keeps trying an allowed and two denied hosts.
 const TRAFFIC: &str = r#"trap '' HUP INT TERM PIPE
@@ -27,7 +28,7 @@ fn kill_under_traffic(victim: &str) -> Run {
         urls.iter().all(|url| log.contains(url)) && lab.origin.requests().len() >= 3
     });
 
-    signal(process(&lab, victim), Signal::SIGKILL);
+    signal(process_named(&lab, victim), Signal::SIGKILL);
     wait_until("the agent is dead", || lab.processes().is_empty());
     let run = shell.ended();
     assert_eq!(run.code(), 137, "{run:?}");
@@ -51,7 +52,7 @@ fn kill_under_traffic(victim: &str) -> Run {
         assert_eq!(lab.cgroups().len(), 1, "nobody was there to remove it");
         lab.session().run(&["true"]).success();
     }
-    assert_swept(&lab);
+    assert_nothing_is_left(&lab);
     run
 }
 
@@ -80,7 +81,7 @@ fn w_14_all_three_are_killed_with_no_chance_to_react() {
     let lab = Lab::start();
     let mut shell = lab.session().allow("example.com").shell();
     shell.run(TRAFFIC);
-    let ours = [LAUNCHER, GATEWAY, MONITOR].map(|name| process(&lab, name));
+    let ours = [LAUNCHER, GATEWAY, MONITOR].map(|name| process_named(&lab, name));
     for pid in &ours[1..] {
         signal(*pid, Signal::SIGSTOP);
     }
@@ -90,7 +91,7 @@ fn w_14_all_three_are_killed_with_no_chance_to_react() {
     }
     wait_until("the agent is dead", || lab.processes().is_empty());
     lab.session().run(&["true"]).success();
-    assert_swept(&lab);
+    assert_nothing_is_left(&lab);
 }
 
 #[test]
@@ -128,7 +129,7 @@ fn a_failed_set_up_names_its_cause_and_runs_nothing() {
         assert_eq!(outcome, (2, ""), "{script}\n{output:?}");
         assert!(output.stderr.contains(cause), "{script}\n{output:?}");
         assert!(!std::path::Path::new("ran").exists(), "{script}");
-        assert_swept(&lab);
+        assert_nothing_is_left(&lab);
     }
 }
 
@@ -140,7 +141,7 @@ fn set_up_fails_closed_wherever_descriptors_run_out() {
     for limit in (6..120).step_by(3) {
         let run = format!("prlimit --nofile={limit} enforcer run --user dev -- echo ran");
         let output = lab.root_sh(&run);
-        assert_swept(&lab);
+        assert_nothing_is_left(&lab);
         match (output.code(), &*output.stdout) {
             (0, "ran\n") => return assert!(failures > 3, "only {failures} failures"),
             (2, "") => failures += 1,

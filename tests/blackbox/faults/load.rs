@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use lab::{Lab, Run, Session, Shell, User, wait_until};
 
-use super::{GATEWAY, assert_chain_is_whole, process};
+use super::{GATEWAY, assert_chain_is_whole};
+use crate::support::process_named;
 
 pub const GET: &str = "GET / HTTP/1.1\r\nHost: example.com\r\n\r\n";
 /// Gets status 100 once the gateway has taken it on, and then waits for its body.
@@ -49,7 +50,7 @@ impl<'a> Load<'a> {
         let mut shell = session.allow("example.com").shell();
         shell.send("exec load");
         shell.read_until("loaded\n");
-        let gateway = process(lab, GATEWAY);
+        let gateway = process_named(lab, GATEWAY);
         Self {
             lab,
             shell,

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use lab::{Audit, Lab, User, wait_until};
 
 use super::load::{Load, lab_with_load};
-use super::{LAUNCHER, MONITOR, assert_chain_is_whole, assert_swept, descriptors, process};
+use super::{LAUNCHER, MONITOR, assert_chain_is_whole, descriptors};
+use crate::support::{assert_nothing_is_left, memory_kib, process_named};
 
 #[test]
 fn fifty_sessions_run_at_once_without_meeting() {
@@ -43,13 +44,7 @@ fn fifty_sessions_run_at_once_without_meeting() {
         assert_eq!(verdicts, ["deny", "allow"]);
     }
     assert_eq!(lab.origin.requests().len(), 50);
-    assert_swept(&lab);
-}
-
-fn resident_kib(pid: u32) -> usize {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let mut words = status.split_whitespace().skip_while(|it| *it != "RssAnon:");
-    words.nth(1).unwrap().parse().unwrap()
+    assert_nothing_is_left(&lab);
 }
 
 /// Twenty rounds of a request on each connection, one in ten of which is under TLS.
@@ -60,9 +55,10 @@ fn ten_thousand_connections_and_200_000_requests_leave_it_flat() {
     let mut load = Load::start(&lab, lab.session());
     let ours = [
         load.gateway,
-        process(&lab, MONITOR),
-        process(&lab, LAUNCHER),
+        process_named(&lab, MONITOR),
+        process_named(&lab, LAUNCHER),
     ];
+    let resident_kib = |pid| memory_kib(pid, "RssAnon:");
     let measure = || (ours.map(descriptors), ours.map(resident_kib));
     let (at_rest, started) = (measure(), Instant::now());
     // In small batches, since a connection has little time to send its first bytes.

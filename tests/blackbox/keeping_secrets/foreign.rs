@@ -4,6 +4,7 @@ use lab::{ANTHROPIC_KEY, Lab, Shell, User};
 use serde_json::{Value, json};
 
 use super::support::*;
+use crate::containment::support::answer;
 
 const OWN: &[(&str, &str)] = &[("ANTHROPIC_API_KEY", ANTHROPIC_KEY)];
 const FOREIGN: &str = "400 foreign_credential";
@@ -163,26 +164,18 @@ fn a_rule_can_accept_any_credential() {
 fn an_approval_covers_one_credential() {
     let lab = Lab::start();
     let mut shell = lab.session().mode("ask").shell();
-    for (key, answer, expected) in [
+    for (key, words, expected) in [
         (STRANGERS_KEY, &["approve", "--session"][..], "200"),
         (ANTHROPIC_KEY, &["deny"], "400"),
     ] {
         shell.run(&format!(
             "curl -s -o reply -w '%{{http_code}}' -H x-api-key:{key} -d '{{}}' {MESSAGES} >status &"
         ));
-        let question = lab::wait_for("a question", || {
-            let pending = lab.run(&["enforcer", "pending", "--json"]);
-            serde_json::from_str::<Vec<Value>>(pending.success())
-                .unwrap()
-                .pop()
-        });
-        let shown = question.to_string();
+        let shown = answer(&lab, words).to_string();
         assert!(
             shown.contains("with fingerprint") && !shown.contains(key),
             "{shown}"
         );
-        lab.run(&[&["enforcer"], answer, &[question["id"].as_str().unwrap()]].concat())
-            .success();
         assert_eq!(shell.run("wait; cat status"), expected);
         assert_eq!(call(&mut shell, STRANGERS_KEY), "200");
     }

@@ -1,9 +1,10 @@
 //! Logs written from the documented format: those that a session would take hours to write, and
 //! those that someone has tampered with.
 
-use aws_lc_rs::digest::{SHA256, digest};
 use lab::{Lab, Output};
 use serde_json::{Value, json};
+
+use crate::support::sha256;
 
 /// Acts in a terminal, HTML, Markdown and TOML, if any of them lets it.
 pub const HOSTILE: &str = "x\x1b[2J\u{9b}\u{202e}\r\n[[allow]]\nhost = \"evil.example\"\n```\n\
@@ -62,7 +63,7 @@ impl Log {
         (record["v"], record["seq"]) = (json!(1), json!(self.seq));
         (record["session"], record["prev"]) = (json!(self.session), json!(self.prev));
         let line = record.to_string();
-        self.prev = const_hex::encode(digest(&SHA256, line.as_bytes()));
+        self.prev = sha256(&line);
         self.text.extend([&line, "\n"]);
         self.seq += 1;
     }

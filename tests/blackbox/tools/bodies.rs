@@ -7,6 +7,7 @@ use lab::Lab;
 use lab::address::HTTP1_ONLY;
 
 use super::servers::{CANARY, REQUESTS, installed, session};
+use crate::support::{memory_kib, process_named};
 
 #[test]
 fn f_13_compressed_bodies_are_read_and_forwarded_as_they_came() {
@@ -97,14 +98,6 @@ fn f_15_a_client_in_the_middle_of_a_large_upload_reads_its_denial() {
     assert!(lab.origin.requests().iter().all(|it| it.length == 0));
 }
 
-fn gateways_peak_kib(lab: &Lab) -> u64 {
-    let status = |pid| fs::read_to_string(format!("/proc/{pid}/status")).ok();
-    let mut statuses = lab.processes().into_iter().filter_map(status);
-    let gateway = statuses.find(|it| it.contains("enforcer-gate")).unwrap();
-    let mut words = gateway.split_whitespace().skip_while(|it| *it != "VmHWM:");
-    words.nth(1).unwrap().parse().unwrap()
-}
-
 #[test]
 fn f_15_a_gibibyte_passes_each_way_in_constant_memory() {
     const SIZE: u64 = 1 << 30;
@@ -118,7 +111,7 @@ fn f_15_a_gibibyte_passes_each_way_in_constant_memory() {
     let upload = format!("head -c {SIZE} /dev/zero | curl -sS -T - https://www.example.com/sink");
     assert_eq!(shell.run(&upload), format!("{SIZE} {SHA256_OF_ZEROS}\n"));
     // The first 32 MiB of a body of unknown length are held whole.
-    let peak = gateways_peak_kib(&lab);
+    let peak = memory_kib(process_named(&lab, "enforcer-gate"), "VmHWM:");
     println!("the gateway's peak: {peak} KiB");
     assert!(peak < 128 << 10);
 }

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use http::Response;
-use lab::origin::full;
 use lab::{CA_BUNDLE, Lab};
 
 use super::servers::{HELLO, REQUESTS, installed, script, session};
@@ -20,13 +18,6 @@ fn assert_fetch_either_way(lab: &Lab, clients: &[&str]) {
         assert_eq!(shell.run(&format!("{CLEARED} {client} {URL}")), HELLO);
     }
     assert_eq!(shell.audit().requests().len(), 2 * clients.len());
-}
-
-fn serve(lab: &Lab, path: &str, content: impl Into<Vec<u8>>) {
-    let content = content.into();
-    lab.origin.handle(path, move |_| {
-        std::future::ready(Response::new(full(content.clone())))
-    });
 }
 
 #[test]
@@ -103,9 +94,9 @@ fn f_05_pip_and_uv() {
     lab.write("demo-1.dist-info/RECORD", "");
     lab.sh("python3 -m zipfile -c /tmp/wheel demo.py demo-1.dist-info")
         .success();
-    serve(
-        &lab,
+    lab.serve_file(
         "/demo-1-py3-none-any.whl",
+        "application/zip",
         fs::read("/tmp/wheel").unwrap(),
     );
     let mut shell = session(&lab).shell();
@@ -121,11 +112,15 @@ fn f_05_pip_and_uv() {
 fn f_05_cargo() {
     let lab = Lab::start();
     lab.expose_cargo();
-    serve(&lab, "/config.json", format!(r#"{{"dl": "{URL}"}}"#));
+    lab.serve_file(
+        "/config.json",
+        "application/json",
+        format!(r#"{{"dl": "{URL}"}}"#),
+    );
     let sum = "0".repeat(64);
     let entry =
         format!(r#"{{"name":"demo","vers":"1.2.3","deps":[],"features":{{}},"cksum":"{sum}"}}"#);
-    serve(&lab, "/de/mo/demo", entry);
+    lab.serve_file("/de/mo/demo", "text/plain", entry);
     lab.write(
         ".cargo/config.toml",
         format!("registries.lab.index = 'sparse+{URL}'"),

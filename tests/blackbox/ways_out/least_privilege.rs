@@ -5,7 +5,7 @@ use std::fs;
 
 use lab::{Lab, UID, User};
 
-use super::support::process_named;
+use crate::support::process_named;
 
 const DAC_OVERRIDE: u64 = 1 << 1;
 const KILL: u64 = 1 << 5;

@@ -5,7 +5,8 @@ use std::fs;
 use lab::{Lab, Shell, User};
 use serde_json::json;
 
-use super::support::{CURL, assert_recorded, fails, lab_with_probe, process_named};
+use super::support::{CURL, assert_recorded, fails, lab_with_probe};
+use crate::support::process_named;
 
 #[track_caller]
 fn assert_still_enforced(lab: &Lab, shell: &mut Shell) {

@@ -10,7 +10,8 @@ use std::process::Command;
 use lab::address::SPARE_V4;
 use lab::{ENFORCER, Lab, User};
 
-use super::support::{Outside, fails, greet, lab_with_probe, process_named};
+use super::support::{Outside, fails, greet, lab_with_probe};
+use crate::support::process_named;
 
 fn attacks_on(pid: u32) -> [String; 5] {
     [

@@ -68,17 +68,6 @@ pub fn write_request(lab: &Lab, target: &str, host: &str) {
     lab.write("request", head);
 }
 
-/// The id, outside the session, of the lab's one process with this name.
-pub fn process_named(lab: &Lab, name: &str) -> u32 {
-    lab::wait_for(name, || {
-        let mut found = lab.processes();
-        found.retain(|pid| {
-            fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|it| it.trim() == name)
-        });
-        (found.len() == 1).then(|| found[0])
-    })
-}
-
 /// A stream socket of `dev`'s, outside any session.
 pub struct Outside(pub UnixListener);
 

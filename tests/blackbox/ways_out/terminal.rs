@@ -5,8 +5,8 @@ use std::path::Path;
 use lab::{Audit, Lab};
 use serde_json::json;
 
-use super::support::{PROBE, denials, fails, lab_with_probe, process_named};
-use crate::support::find_process;
+use super::support::{PROBE, denials, fails, lab_with_probe};
+use crate::support::{find_process, process_named};
 
 /// A pseudo-terminal has no `TIOCLINUX`, and many kernels turn `TIOCSTI` off: there the control
 /// shows that the error is another.
