@@ -5,9 +5,11 @@ pub mod audit;
 pub mod cli;
 pub mod config;
 pub mod gateway;
+#[cfg(test)]
+mod layers;
 pub mod mask;
 pub mod policy;
 pub mod sandbox;
 pub mod scan;
-pub mod session;
-pub mod sys;
+mod session;
+mod sys;
