@@ -20,7 +20,7 @@ pub use entry::{Entry, Kind, clipped};
 pub use log::AuditLog;
 pub use moment::{Moment, SECOND};
 pub use reader::{Flaw, RawLine, Reader};
-pub use record::{ApprovalOutcome, CallRecord, Counts, DecisionRecord, Event, Line, shell_line};
+pub use record::{ApprovalOutcome, CallRecord, Counts, DecisionRecord, Event, shell_line};
 pub use report::Gatherer;
 pub use suggest::{Suggester, Suggestions};
 pub use writer::{Writer, escape_unprintable};

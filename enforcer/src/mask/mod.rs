@@ -18,5 +18,5 @@ mod vault;
 pub use answer::Restorer;
 pub use echo::{Echo, Spellings};
 pub use events::Events;
-pub use request::{Masked, Unmaskable, mask};
+pub use request::{Masked, mask};
 pub use vault::Vault;

@@ -71,6 +71,7 @@ impl Host {
         }
     }
 
+    #[cfg(test)]
     pub fn localhost() -> Self {
         Self::Name("localhost".into())
     }

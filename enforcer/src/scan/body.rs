@@ -54,7 +54,7 @@ impl BodyScan {
     }
 
     /// How many of the bytes pushed so far can be part of no finding still to come.
-    /// It lags by up to 272 KiB in plain data, and never by more than [`MAX_LAG`].
+    /// It lags by up to 272 KiB in plain data, and never by more than 4 MiB.
     pub fn cleared(&self) -> u64 {
         self.cleared as u64
     }

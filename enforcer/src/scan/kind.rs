@@ -149,10 +149,6 @@ impl Pattern {
         }
     }
 
-    pub fn name(&self) -> &str {
-        self.kind.name()
-    }
-
     pub(super) fn regex(&self, any_case: bool) -> &Regex {
         if any_case {
             &self.any_case

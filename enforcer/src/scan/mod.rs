@@ -43,7 +43,7 @@ pub use finding::Finding;
 pub use home::Place;
 pub use kind::{Kind, Pattern, is_kind, kinds};
 pub use learn::{Learned, learn_from_environment, learn_from_file};
-pub use limits::{MAX_LAG, Unscannable};
+pub use limits::Unscannable;
 
 use layer::{Context, Layer};
 use limits::Budget;

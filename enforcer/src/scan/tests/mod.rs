@@ -9,6 +9,7 @@ mod streams;
 mod wrappings;
 
 use super::form::is_in;
+use super::limits::MAX_LAG;
 use super::*;
 
 /// Bytes that depend only on `seed`.
