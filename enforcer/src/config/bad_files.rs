@@ -1,6 +1,7 @@
 //! Each mistake in a policy file is refused with its line and its cause.
 
 use super::{Config, Source};
+use crate::policy::toml_string;
 
 fn complaint(text: &str) -> String {
     match Config::of([Source::new("p.toml", text)]).compile() {
@@ -69,6 +70,26 @@ fn terms_of_a_rule() {
 fn a_folder_alone_would_match_nothing_in_it() {
     assert_refused("[[deny]]\nfile = '/etc/app/'", "`/etc/app/**`");
     assert_refused("[[allow]]\nsocket = '/run/app/'", "`/run/app/**`");
+}
+
+#[test]
+fn a_pattern_pasted_with_a_character_that_cannot_be_seen() {
+    let patterns = [
+        "[[deny]]\ncommand = \"git_push *\"",
+        "[[deny]]\nfile = \"/srv/tax_forms/**\"",
+        "[[deny]]\nsocket = \"/run/app_.sock\"",
+        "[[deny]]\nhost = 'a.example'\npaths = ['/a', \"/b_c\"]",
+        "[scan]\ncanaries = [\"do_not leave\"]",
+        "[[scan.patterns]]\nname = 'staff'\nregex = \"staff_[0-9]{8}\"",
+    ];
+    for text in patterns {
+        assert_refused(&text.replace('_', "\u{a0}"), "U+00A0");
+        assert_refused(&text.replace('_', "\u{200b}"), "U+200B");
+        let meant = text.replace('_', &toml_string("\u{a0}").replace('"', ""));
+        Config::of([Source::new("p.toml", format!("\u{feff}{meant}"))])
+            .compile()
+            .unwrap();
+    }
 }
 
 #[test]

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use toml::de::{DeTable, DeValue};
 
 use super::{Config, ConfigError, Source, host_rule, presets};
-use crate::policy::{
-    ApprovalSettings, AtModels, ContainmentSettings, Inspect, Mode, is_unprintable,
-};
+use crate::policy::{ApprovalSettings, AtModels, ContainmentSettings, Inspect, Mode, toml_string};
 use crate::scan::{self, Scanner};
 
 /// A line, and where it comes from.
@@ -167,8 +165,8 @@ impl Listing {
 /// A value on one line, safe to print.
 fn written(value: &DeValue<'_>, scanner: &Scanner) -> String {
     match value {
-        DeValue::String(text) if scan::CANARIES.contains(&&**text) => string(text),
-        DeValue::String(text) => string(&scanner.redact(text)),
+        DeValue::String(text) if scan::CANARIES.contains(&&**text) => toml_string(text),
+        DeValue::String(text) => toml_string(scanner.redact(text)),
         DeValue::Integer(number) => number.to_string(),
         DeValue::Float(number) => number.to_string(),
         DeValue::Boolean(truth) => truth.to_string(),
@@ -187,13 +185,4 @@ fn written(value: &DeValue<'_>, scanner: &Scanner) -> String {
             format!("{{ {} }}", pairs.collect::<Vec<_>>().join(", "))
         }
     }
-}
-
-fn string(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if is_unprintable(c) => format!("\\U{:08X}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }

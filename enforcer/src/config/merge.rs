@@ -181,6 +181,7 @@ impl Merged {
 
     fn add_scan(&mut self, source: &Source, file: &PolicyFile) -> Result<(), ConfigError> {
         for canary in &file.scan.canaries {
+            rules::refuse_unseen(source, canary)?;
             if canary.get_ref().len() < SHORTEST_CANARY {
                 let message = "a canary has at least 6 characters, or it would match by chance";
                 return Err(ConfigError::at(source, canary.span(), message));
@@ -188,6 +189,7 @@ impl Merged {
             self.canaries.push(canary.get_ref().clone());
         }
         for entry in &file.scan.patterns {
+            rules::refuse_unseen(source, &entry.regex)?;
             let pattern = Pattern::new(&entry.name, entry.regex.get_ref());
             self.patterns
                 .push(pattern.map_err(|why| ConfigError::at(source, entry.regex.span(), why))?);

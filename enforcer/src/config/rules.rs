@@ -7,7 +7,7 @@ use super::spanned::Spanned;
 use super::{ConfigError, Source, Variables};
 use crate::policy::{
     CommandPattern, Effect, HostPattern, HostRule, Inspect, Origin, PathPatterns, Reach, Rule,
-    Subject,
+    Subject, is_unseen,
 };
 
 /// A fault, and where it stands in the file.
@@ -21,6 +21,21 @@ fn span<T>(key: &Option<Spanned<T>>) -> Option<Range<usize>> {
     key.as_ref().map(Spanned::span)
 }
 
+/// A pattern with such a character looks right and never matches. Written as an escape, it is meant.
+pub fn refuse_unseen(source: &Source, pattern: &Text) -> Result<(), ConfigError> {
+    match source.text[pattern.span()].chars().find(|&c| is_unseen(c)) {
+        Some(c) => {
+            let code = u32::from(c);
+            let message = format!(
+                "this holds U+{code:04X}, which cannot be seen: type the text again, \
+                 or write \\U{code:08X} in double quotes if it is meant"
+            );
+            Err(ConfigError::at(source, pattern.span(), message))
+        }
+        None => Ok(()),
+    }
+}
+
 /// `None` for a rule whose path names a variable that is not set.
 pub fn compile(
     effect: Effect,
@@ -28,6 +43,17 @@ pub fn compile(
     (source, origin): (&Source, Origin),
     variables: &Variables,
 ) -> Result<Option<Rule>, ConfigError> {
+    let RuleEntry {
+        socket,
+        command,
+        file,
+        paths,
+        ..
+    } = entry.get_ref();
+    let paths = paths.iter().flat_map(Spanned::get_ref);
+    for pattern in [socket, command, file].into_iter().flatten().chain(paths) {
+        refuse_unseen(source, pattern)?;
+    }
     let subject = subject(effect, entry, variables)
         .map_err(|Fault(span, message)| ConfigError::at(source, span, message))?;
     let entry = entry.get_ref();

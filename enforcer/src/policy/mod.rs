@@ -69,5 +69,5 @@ pub use secrets::{AtModels, Knowledge, SecretSettings};
 pub use sensitivity::Sensitivity;
 pub use settings::{ApprovalSettings, ContainmentSettings, Mode, Policy};
 pub use state::{Containment, Extent, Situation, State};
-pub use text::{is_unprintable, printable};
+pub use text::{is_unprintable, is_unseen, printable, toml_string};
 pub use trace::Fit;

@@ -25,6 +25,22 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// What text pasted from a web page carries unseen: a space that is not the plain one, or no room.
+pub fn is_unseen(c: char) -> bool {
+    !c.is_ascii() && (c.is_whitespace() || is_unprintable(c))
+}
+
+/// `text` as a TOML string in which every character can be seen.
+pub fn toml_string(text: impl AsRef<str>) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if is_unprintable(c) || is_unseen(c) => format!("\\U{:08X}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    let escaped: String = text.as_ref().chars().map(escape).collect();
+    format!("\"{escaped}\"")
+}
+
 /// Whether `word` is in a list that has spaces between its words.
 pub(super) fn listed(list: &str, word: &str) -> bool {
     !word.is_empty() && list.split(' ').any(|known| known == word)

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use super::want::Want;
 use super::{Seen, paths};
+use crate::policy::toml_string;
 
 const WIDTH: usize = 100;
 
@@ -71,10 +72,6 @@ pub fn rules(wants: &BTreeMap<Want, Seen>, leaked_to: &BTreeSet<String>) -> Vec<
 }
 
 /// For printable ASCII, a JSON string is a TOML string.
-fn quoted(text: impl ToString) -> String {
-    serde_json::Value::from(text.to_string()).to_string()
-}
-
 fn list(key: &str, items: impl Iterator<Item = String>) -> String {
     let items: Vec<String> = items.collect();
     let line = format!("{key} = [{}]\n", items.join(", "));
@@ -111,17 +108,22 @@ impl Draft<'_> {
         }
         text += "[[allow]]\n";
         if let Some(host) = host {
-            let _ = writeln!(text, "host = {}", quoted(host.trim_matches(['[', ']'])));
+            let _ = writeln!(
+                text,
+                "host = {}",
+                toml_string(host.trim_matches(['[', ']']))
+            );
             text += &list("ports", self.ports.iter().map(u16::to_string));
         }
         match subject {
             Subject::Requests { paths, .. } => {
-                text += &list("methods", self.methods.iter().map(quoted));
-                text += &list("paths", paths.iter().map(quoted));
+                text += &list("methods", self.methods.iter().map(toml_string));
+                text += &list("paths", paths.iter().map(toml_string));
             }
             Subject::Tunnel(_) => text += "inspect = false\n",
-            Subject::Socket(path) => text += &format!("socket = {}\n", quoted(path)),
+            Subject::Socket(path) => text += &format!("socket = {}\n", toml_string(path)),
         }
-        text + &list("examples.allow", self.examples.iter().map(quoted))
+        let examples = self.examples.iter().map(|it| toml_string(it.to_string()));
+        text + &list("examples.allow", examples)
     }
 }

@@ -4,25 +4,25 @@ use std::fmt::Write;
 
 use anyhow::{Result, anyhow};
 
-use super::registries::{Rule, Survey, quoted};
+use super::registries::{Rule, Survey};
 use crate::config::{Flags, host_rule};
-use crate::policy::Inspect;
+use crate::policy::{Inspect, toml_string};
 
 pub fn text(flags: &Flags, surveys: &[Survey]) -> Result<String> {
-    let mut presets = vec![quoted("models")];
+    let mut presets = vec![toml_string("models")];
     presets.extend(
         flags
             .presets
             .iter()
             .filter(|it| *it != "models")
-            .map(|it| quoted(it)),
+            .map(toml_string),
     );
     let mut text = String::from(
         "# Written by `enforcer policy init`. After an edit, run `enforcer policy trust`.\n\n",
     );
     // A setting here would replace the system's, so only what was asked for is live.
     let unless = |asked: bool| if asked { "" } else { "# " };
-    let mode = quoted(&flags.mode.unwrap_or_default().to_string());
+    let mode = toml_string(flags.mode.unwrap_or_default().to_string());
     writeln!(
         text,
         "{}mode = {mode}  # or \"ask\" or \"audit\"",
@@ -49,7 +49,7 @@ pub fn text(flags: &Flags, surveys: &[Survey]) -> Result<String> {
         writeln!(
             text,
             "\n[[allow]]\nhost = {}\nports = {ports:?}",
-            quoted(&host)
+            toml_string(&host)
         )?;
         let name = host
             .split('/')
@@ -70,7 +70,7 @@ pub fn text(flags: &Flags, surveys: &[Survey]) -> Result<String> {
                 format!("connect {name}:{port}")
             }
         };
-        writeln!(text, "examples.allow = [{}]", quoted(&example))?;
+        writeln!(text, "examples.allow = [{}]", toml_string(&example))?;
     }
     Ok(text)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::http::endpoint;
-use crate::policy::Reach;
+use crate::policy::{Reach, toml_string};
 
 /// Hosts on which anyone can have a bucket, named by the first part of the path.
 const SHARED_STORES: &str = r"^(storage\.googleapis\.com|s3([.-][a-z0-9.-]+)?\.amazonaws\.com)$";
@@ -102,13 +102,8 @@ impl Access {
     }
 }
 
-/// A TOML string, whatever the text holds.
-pub fn quoted(text: &str) -> String {
-    toml::Value::from(text).to_string()
-}
-
 fn list(items: &[impl AsRef<str>]) -> String {
-    let items: Vec<_> = items.iter().map(|item| quoted(item.as_ref())).collect();
+    let items: Vec<_> = items.iter().map(toml_string).collect();
     format!("[{}]", items.join(", "))
 }
 
@@ -130,7 +125,7 @@ impl fmt::Display for Rule {
         writeln!(
             f,
             "[[allow]]\nhost = {}\nports = [{}]",
-            quoted(&site.host),
+            toml_string(&site.host),
             site.port
         )?;
         writeln!(f, "methods = {}", list(methods))?;
