@@ -59,6 +59,8 @@ pub mod kind {
     pub const LOOPBACK_MISSED: u16 = 6;
     pub const LISTENER_OPENED: u16 = 7;
     pub const LISTENER_CLOSED: u16 = 8;
+    /// A socket was refused, because the kernel had no memory for its original destination.
+    pub const NO_MEMORY: u16 = 9;
 }
 
 /// The one value of the `SHARED` array. The gateway maps it into memory, because before

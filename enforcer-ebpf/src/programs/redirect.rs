@@ -4,7 +4,6 @@ use aya_ebpf::bindings::{BPF_F_CURRENT_NETNS, bpf_sock};
 use aya_ebpf::helpers::generated::{bpf_sk_lookup_tcp, bpf_sk_release};
 use aya_ebpf::macros::{cgroup_sock, cgroup_sock_addr};
 use aya_ebpf::programs::{SockAddrContext, SockContext};
-use aya_log_ebpf::error;
 use enforcer_ebpf::{Address, DNS_PORT, PROXY_PORT, kind};
 
 use crate::address::{self, field};
@@ -85,7 +84,7 @@ fn route<const V6: bool>(ctx: &SockAddrContext) -> i32 {
 fn redirect<const V6: bool>(ctx: &SockAddrContext, wanted: Address, port: u16) -> i32 {
     // SAFETY: the result is null or this socket's value, valid while the program runs.
     let Some(original) = (unsafe { ORIGINAL.get_or_insert_ptr_mut(ctx, None).as_mut() }) else {
-        error!(ctx, "no kernel memory for a connection's record");
+        maps::notify(ctx, kind::NO_MEMORY, wanted);
         return REFUSE;
     };
     *original = wanted;

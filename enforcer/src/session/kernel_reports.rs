@@ -213,6 +213,12 @@ impl Live {
                 {
                     self.record_denial(&Call::Connect(Endpoint::from(address)), &caller());
                 }
+                kind::NO_MEMORY => {
+                    let call = Call::Connect(gateway.endpoint_of(address));
+                    let detail = "the kernel has no memory for this connection's record";
+                    let refusal = Decision::refusal(Reason::LimitExceeded, detail);
+                    let _ = self.record(&call, &caller(), &refusal);
+                }
                 kind::LISTENER_OPENED => gateway.listener_opened(event.cookie, address, caller()),
                 kind::LISTENER_CLOSED => gateway.listener_closed(event.cookie),
                 _ => {}
@@ -222,12 +228,9 @@ impl Live {
     }
 
     fn count_losses(&self) {
-        let (mut events, mut log) = (self.reports.events.lock(), self.log.lock());
+        let (events, mut log) = (self.reports.events.lock(), self.log.lock());
         if let lost @ 1.. = events.take_lost() {
             log.lost(lost, "the kernel's ring buffer was full");
-        }
-        if let errors @ [first, ..] = &events.take_errors()[..] {
-            log.lost(errors.len() as u64, first);
         }
         log.flush();
     }

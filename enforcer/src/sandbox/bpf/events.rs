@@ -7,9 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Context, Result, bail};
 use aya::Ebpf;
 use aya::maps::{Map, MapData, RingBuf};
-use aya_log::EbpfLogger;
 use enforcer_ebpf::Event;
-use parking_lot::Mutex;
 use zerocopy::FromBytes;
 
 use crate::sys::shared_memory::SharedMemory;
@@ -19,8 +17,6 @@ pub struct Events {
     pub flows: Ring,
     pub notices: Ring,
     pub host_ports: HostPorts,
-    logger: EbpfLogger<Messages>,
-    messages: Messages,
     shared: Arc<SharedMemory>,
 }
 
@@ -56,25 +52,8 @@ impl HostPorts {
     }
 }
 
-#[derive(Clone, Default)]
-struct Messages(Arc<Mutex<Vec<String>>>);
-
-impl log::Log for Messages {
-    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
-        true
-    }
-
-    fn log(&self, record: &log::Record<'_>) {
-        self.0.lock().push(record.args().to_string());
-    }
-
-    fn flush(&self) {}
-}
-
 impl Events {
     pub(super) fn take_from(ebpf: &mut Ebpf) -> Result<Self> {
-        let messages = Messages::default();
-        let logger = EbpfLogger::init_with_logger(ebpf, messages.clone())?;
         let Some(Map::Array(array)) = ebpf.map("SHARED") else {
             bail!("no SHARED map")
         };
@@ -85,29 +64,16 @@ impl Events {
             flows,
             notices,
             host_ports: HostPorts(shared.clone()),
-            logger,
-            messages,
             shared,
         })
     }
 
-    pub fn descriptors(&self) -> [RawFd; 3] {
-        [
-            self.flows.as_fd(),
-            self.notices.as_fd(),
-            self.logger.as_fd(),
-        ]
-        .map(|fd| fd.as_raw_fd())
+    pub fn descriptors(&self) -> [RawFd; 2] {
+        [self.flows.as_fd(), self.notices.as_fd()].map(|fd| fd.as_raw_fd())
     }
 
     /// How many events found their ring full since the last call.
     pub fn take_lost(&self) -> u64 {
         self.shared.get().lost_events.swap(0, Relaxed)
-    }
-
-    /// The errors that the programs have logged since the last call.
-    pub fn take_errors(&mut self) -> Vec<String> {
-        self.logger.flush();
-        std::mem::take(&mut self.messages.0.lock())
     }
 }
