@@ -71,7 +71,7 @@ pub fn run(
         if Pid::this().as_raw() == 1 {
             let _ = nix::sys::signal::kill(Pid::from_raw(-1), Signal::SIGKILL);
         }
-        monitor.wait_for_last_fetch();
+        monitor.stop();
         Ok(status)
     });
     outcome.unwrap_or_else(|error| {

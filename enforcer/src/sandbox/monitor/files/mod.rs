@@ -200,9 +200,13 @@ impl Files {
 
     fn heed_all(&self, known: &mut Known) {
         known.ignored = 0;
+        self.unmark(MarkFlags::FAN_MARK_INODE);
+    }
+
+    fn unmark(&self, kind: MarkFlags) {
         for (group, _) in self.groups() {
             let _ = group.mark(
-                MarkFlags::FAN_MARK_FLUSH,
+                MarkFlags::FAN_MARK_FLUSH | kind,
                 MaskFlags::empty(),
                 CWD,
                 None::<&Path>,

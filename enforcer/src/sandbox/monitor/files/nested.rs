@@ -22,6 +22,9 @@ use crate::sys::fanotify::{self, EVENT_BYTES, Event};
 
 /// How long the gateway has, at a session's end, to fetch the last sightings.
 const LAST_FETCH_TIME: Duration = Duration::from_secs(5);
+/// Dropping marks starts a grace period, and so does closing their group. The kernel hurries one that
+/// is alone; two at once would hold up the exit for 20 ms.
+const UNMARK_TIME: Duration = Duration::from_micros(500);
 const SETTLED_SECONDS: i64 = 60;
 
 #[derive(Default)]
@@ -183,25 +186,21 @@ impl Monitor {
         )
     }
 
-    /// At the session's end, when the agent's processes have gone: the queue would go with ours.
-    pub fn wait_for_last_fetch(&self) {
-        if !self.files.nesting.lock().begun {
-            return;
-        }
-        let flush = MarkFlags::FAN_MARK_FLUSH | MarkFlags::FAN_MARK_FILESYSTEM;
-        let stop = || {
-            io::Result::Ok(self.files.seen.mark(
-                flush,
-                MaskFlags::empty(),
-                CWD,
-                None::<&PathBuf>,
-            )?)
+    /// At the session's end, when the agent's processes have gone. It waits for the gateway to fetch
+    /// the last sightings, since the queue goes with this process.
+    pub fn stop(&self) {
+        let unmark = || {
+            let kinds = [MarkFlags::FAN_MARK_FILESYSTEM, MarkFlags::FAN_MARK_MOUNT];
+            kinds.into_iter().for_each(|kind| self.files.unmark(kind));
+            io::Result::Ok(())
         };
-        let _ = privileges::using(Capability::CAP_SYS_ADMIN, stop);
+        let _ = privileges::using(Capability::CAP_SYS_ADMIN, unmark);
         let started = Instant::now();
         while self.files.queued() > 0 && started.elapsed() < LAST_FETCH_TIME {
             std::thread::sleep(Duration::from_millis(1));
         }
         drop(self.files.nesting.lock());
+        self.files.heed_all(&mut self.files.known.lock());
+        std::thread::sleep(UNMARK_TIME);
     }
 }
