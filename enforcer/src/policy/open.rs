@@ -4,21 +4,12 @@ use std::path::Path;
 
 use super::engine::Matches;
 use super::score::{HIGH_SOURCE, MEDIUM_SOURCE, PRIVATE_KEY, STICKY_LOW_SOURCE};
-use super::{Call, Decision, Effect, Engine, FilePattern, Open, Sensitivity, Situation, Subject};
+use super::{Call, Decision, Effect, Engine, Open, Sensitivity, Situation, Subject};
 
 /// Only root can put a program at these paths.
 const SYSTEM_SSH: [&str; 2] = ["/usr/bin/ssh", "/bin/ssh"];
 
 impl Engine {
-    pub fn file_rules(&self) -> Vec<(Effect, FilePattern)> {
-        let rules = self.rules.files.all();
-        let patterns = rules.filter_map(|rule| match &rule.subject {
-            Subject::File(pattern) => Some((rule.effect, pattern.clone())),
-            _ => None,
-        });
-        patterns.collect()
-    }
-
     pub(super) fn decide_open(
         &self,
         call: &Call,

@@ -43,10 +43,6 @@ impl<T> Sieve<T> {
         self.entries.is_empty()
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &T> {
-        self.entries.iter().map(|(item, _)| item)
-    }
-
     /// The items whose pattern could match one of `texts`, in the order of adding.
     pub fn sift<S: AsRef<[u8]>>(&self, texts: impl IntoIterator<Item = S>) -> Vec<&T> {
         let index = self.index.get_or_init(|| self.build());

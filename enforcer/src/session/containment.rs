@@ -14,7 +14,7 @@ use super::messages::{FileReply, FileRequest};
 use crate::audit::{self, Event};
 use crate::gateway::{Authority, Caller};
 use crate::policy::{
-    Call, Containment, Effect, Engine, FilePattern, Process, Sensitivity, Verdict,
+    Call, Containment, Effect, FilePattern, Policy, Process, Rule, Sensitivity, Subject, Verdict,
 };
 use crate::sandbox::channel::Channel;
 use crate::sandbox::monitor::Question;
@@ -33,12 +33,12 @@ pub struct FileWatch {
 }
 
 /// The patterns of the files whose opens must be held.
-pub fn guarded_files(engine: &Engine) -> Vec<FilePattern> {
-    let rules = engine.file_rules().into_iter();
-    rules
-        .filter(|(effect, _)| matches!(effect, Effect::Deny | Effect::Ask))
-        .map(|(_, pattern)| pattern)
-        .collect()
+pub fn guarded_files(policy: &Policy) -> Vec<FilePattern> {
+    let pattern = |rule: &Arc<Rule>| match (&rule.subject, rule.effect) {
+        (Subject::File(pattern), Effect::Deny | Effect::Ask) => Some(pattern.clone()),
+        _ => None,
+    };
+    policy.rules.iter().filter_map(pattern).collect()
 }
 
 /// Fetches sightings on the current runtime, also while nothing is being sent.
@@ -102,8 +102,8 @@ impl Live {
         is_ringing
     }
 
-    pub(super) fn guard_files(&self, engine: &Engine) -> io::Result<()> {
-        self.ask_monitor(&FileRequest::SetRules(guarded_files(engine)))
+    pub(super) fn guard_files(&self, policy: &Policy) -> io::Result<()> {
+        self.ask_monitor(&FileRequest::SetRules(guarded_files(policy)))
     }
 
     fn ask_monitor(&self, request: &FileRequest) -> io::Result<()> {

@@ -19,7 +19,7 @@ use super::supervise::{self, Child};
 use super::{log_file, view};
 use crate::config::{Config, Variables};
 use crate::gateway::OfficeProxy;
-use crate::policy::{Engine, Policy};
+use crate::policy::Policy;
 use crate::sandbox::cgroup::Cgroup;
 use crate::sandbox::environment::umask_of_caller;
 use crate::sandbox::files::trust_store::Roots;
@@ -124,7 +124,7 @@ pub fn run(request: &Request) -> Result<i32> {
         network.session_namespace.as_raw_fd(),
     ];
     let Variables { home, project, .. } = &request.config.variables;
-    let rules = guarded_files(&Engine::new(request.policy.clone()));
+    let rules = guarded_files(&request.policy);
     let scope = FileScope {
         home: home.clone(),
         project: project.clone(),

@@ -165,7 +165,7 @@ impl Live {
             .write(&event)
             .map_err(|error| format!("the audit log cannot be written: {error}"))?;
         let engine = Engine::new(policy);
-        self.guard_files(&engine)
+        self.guard_files(engine.policy())
             .map_err(|error| format!("the monitor does not answer: {error}"))?;
         self.reports.set_host_ports(engine.host_ports());
         (*self.engine.lock(), *current) = (engine.into(), new);

@@ -113,8 +113,8 @@ fn only_the_systems_ssh_under_its_preset_reads_keys_freely() {
 
 #[test]
 fn a_file_pattern_survives_being_sent() {
-    let rules = engine("[[deny]]\nfile = '$HOME/keys/*.pem'").file_rules();
-    let sent = serde_json::to_string(&rules[0].1).unwrap();
+    let pattern = FilePattern::new("/home/dev/keys".into(), Some("*.pem")).unwrap();
+    let sent = serde_json::to_string(&pattern).unwrap();
     let pattern: FilePattern = serde_json::from_str(&sent).unwrap();
     assert!(pattern.matches(Path::new("/home/dev/keys/a.pem")));
     assert!(!pattern.matches(Path::new("/home/dev/keys/old/a.pem")));
