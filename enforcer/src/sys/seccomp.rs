@@ -53,6 +53,21 @@ pub enum Answer {
 }
 
 impl Listener {
+    pub fn new(fd: OwnedFd) -> Self {
+        const SYNC_WAKE_UP: libc::c_ulong = 1;
+        // Caller and supervisor take turns on one core, and no other has to wake. Linux has this
+        // from 6.6, and is only slower without it.
+        // SAFETY: the request takes its flags by value.
+        unsafe {
+            libc::ioctl(
+                fd.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                SYNC_WAKE_UP,
+            )
+        };
+        Self(fd)
+    }
+
     pub fn receive(&self) -> io::Result<Trapped> {
         // SAFETY: all zeros is a valid notification, and the kernel insists on it.
         let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };

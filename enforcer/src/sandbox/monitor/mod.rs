@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 
@@ -85,6 +86,8 @@ pub struct Monitor {
     programs: exec::Programs,
     workers: AtomicUsize,
     idle: AtomicUsize,
+    /// The kernel wakes every thread that waits for a call, so only one does.
+    listening: Mutex<()>,
 }
 
 impl Monitor {
@@ -98,12 +101,13 @@ impl Monitor {
         let monitor = Arc::new(Self {
             files,
             programs: exec::Programs::default(),
-            listener: Listener(listener),
+            listener: Listener::new(listener),
             judge,
             connects: sockets::LastConnects::default(),
             unix: unix::KnownSockets::new(granted_sockets),
             workers: AtomicUsize::new(0),
             idle: AtomicUsize::new(0),
+            listening: Mutex::default(),
         });
         monitor.judge.clone().start(monitor.clone())?;
         let holder = monitor.clone();
@@ -118,18 +122,17 @@ impl Monitor {
     }
 
     fn add_worker(self: &Arc<Self>) -> io::Result<()> {
-        let monitor = self.clone();
-        std::thread::Builder::new()
-            .stack_size(WORKER_STACK)
-            .spawn(move || monitor.work())?;
+        let (monitor, thread) = (self.clone(), std::thread::Builder::new());
+        // Counted before it runs, or each call until then would start another.
+        self.idle.fetch_add(1, SeqCst);
+        let started = thread.stack_size(WORKER_STACK).spawn(|| monitor.work());
+        started.inspect_err(|_| _ = self.idle.fetch_sub(1, SeqCst))?;
         self.workers.fetch_add(1, SeqCst);
         Ok(())
     }
 
     fn work(self: Arc<Self>) {
-        loop {
-            self.idle.fetch_add(1, SeqCst);
-            let Some(call) = self.next_call() else { return };
+        while let Some(call) = self.next_call() {
             // Any call may block, so one worker is always left to listen.
             if self.idle.fetch_sub(1, SeqCst) == 1 && self.workers.load(SeqCst) < MOST_WORKERS {
                 let _ = self.add_worker();
@@ -137,12 +140,14 @@ impl Monitor {
             let answer = self
                 .handle(&call)
                 .unwrap_or_else(|error| Answer::Fail(error.raw_os_error().unwrap_or(libc::EPERM)));
+            self.idle.fetch_add(1, SeqCst);
             let _ = self.listener.answer(&call, answer);
         }
     }
 
     /// `None` once the agent's last process has gone, when receiving fails without waiting.
     fn next_call(&self) -> Option<Trapped> {
+        let _alone = self.listening.lock();
         loop {
             if let Ok(call) = self.listener.receive() {
                 return Some(call);
