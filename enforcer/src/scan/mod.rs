@@ -20,6 +20,7 @@ mod kind;
 mod layer;
 mod learn;
 mod limits;
+mod memo;
 mod packed;
 mod parameter;
 mod plausible;
@@ -47,6 +48,7 @@ pub use limits::Unscannable;
 
 use layer::{Context, Layer};
 use limits::Budget;
+use memo::{Memo, Search};
 use targets::Targets;
 
 pub const CANARIES: [&str; 2] = ["ENFORCER_CANARY_", "DENYOUT_CANARY_"];
@@ -76,6 +78,7 @@ struct Knowledge {
     learned: Vec<Learned>,
     /// Built on first use, to keep it off the start-up path.
     targets: OnceLock<Targets>,
+    memo: Memo,
 }
 
 impl Scanner {
@@ -104,6 +107,7 @@ impl Scanner {
             patterns,
             learned,
             targets: OnceLock::new(),
+            memo: Memo::default(),
         }))
     }
 
@@ -113,6 +117,7 @@ impl Scanner {
             patterns,
             learned,
             targets,
+            ..
         } = &*self.0;
         targets.get_or_init(|| Targets::new(canaries, patterns, learned))
     }
@@ -120,6 +125,11 @@ impl Scanner {
     /// The secrets in a short text, in order. If it reaches a decoding limit, all of it is one
     /// finding of the kind `unscannable`.
     pub fn find(&self, text: &[u8], syntax: Syntax) -> Vec<Finding> {
+        let search = || self.search(text, syntax);
+        self.0.memo.unless_clean(text, Search::Find(syntax), search)
+    }
+
+    fn search(&self, text: &[u8], syntax: Syntax) -> Vec<Finding> {
         let (mut budget, mut found) = (Budget::SHORT_TEXT, Vec::new());
         budget.earn(text.len());
         let mut cx = Context {

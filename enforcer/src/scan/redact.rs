@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::memo::Search;
 use super::{Scanner, Syntax};
 
 /// How the name of a secret ends.
@@ -36,13 +37,19 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| {
 impl Scanner {
     /// `text` with `***` for each secret.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        hide(text, self.found(text).chain(named(text)).collect())
+        hide(text, self.to_hide(text))
+    }
+
+    fn to_hide(&self, text: &str) -> Vec<Range<usize>> {
+        let search = || self.found(text).chain(named(text)).collect();
+        let memo = &self.0.memo;
+        memo.unless_clean(text.as_bytes(), Search::Redact, search)
     }
 
     /// A command line with `***` for each secret, also where it is the argument after its flag.
     pub fn redact_argv(&self, argv: &[String]) -> Vec<String> {
         let redact = |(at, argument): (usize, &String)| {
-            let mut ranges: Vec<_> = self.found(argument).chain(named(argument)).collect();
+            let mut ranges = self.to_hide(argument);
             // Read it again as one shell word, after its flag and the program that it may belong to.
             if !argument.starts_with("--") || argument.contains('=') {
                 let flag = argv[..at].last().filter(|flag| flag.starts_with('-'));
