@@ -1,7 +1,7 @@
 //! Finds out what a client speaks, and hands the connection to the part that serves it.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -17,6 +17,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use super::accept::Origin;
 use super::clearance::Clearance;
 use super::dial::Wire;
+use super::pool::Pool;
 use super::stream::{Io, Stream};
 use super::upload::Body;
 use super::{Gateway, exchange, limits, tunnel};
@@ -42,7 +43,6 @@ pub enum Opening {
 }
 
 /// A client's connection, as each of its requests needs to know it.
-#[derive(Clone)]
 pub struct Client {
     pub gateway: Arc<Gateway>,
     pub origin: Origin,
@@ -50,18 +50,12 @@ pub struct Client {
     pub server_name: Option<String>,
     /// It runs inside a CONNECT.
     pub nested: bool,
+    /// In place of the session's, once it has begun a login that is bound to the connection.
+    pub own_pool: OnceLock<Pool>,
 }
 
 pub async fn serve(gateway: Arc<Gateway>, stream: Stream, origin: Origin) {
-    Client {
-        gateway,
-        origin,
-        tls: false,
-        server_name: None,
-        nested: false,
-    }
-    .serve(stream)
-    .await;
+    Client::new(gateway, origin, false).serve(stream).await;
 }
 
 pub fn classify(bytes: &[u8]) -> Option<Opening> {
@@ -111,6 +105,17 @@ async fn answer(
 }
 
 impl Client {
+    pub fn new(gateway: Arc<Gateway>, origin: Origin, nested: bool) -> Self {
+        Self {
+            gateway,
+            origin,
+            tls: false,
+            server_name: None,
+            nested,
+            own_pool: OnceLock::new(),
+        }
+    }
+
     /// Boxed, because a CONNECT leads back here.
     pub fn serve(self, mut stream: Stream) -> BoxFuture<'static, ()> {
         Box::pin(async move {

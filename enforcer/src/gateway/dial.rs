@@ -34,7 +34,7 @@ pub enum Wire {
     PlainHttp2,
     /// TLS around bytes that are not HTTP.
     Tls,
-    /// HTTP/1.1 alone, for an upgrade.
+    /// HTTP/1.1 alone, for an upgrade or a login on the connection.
     TlsHttp1,
     TlsHttp,
 }

@@ -15,7 +15,7 @@ use super::clearance::{Clearance, Failure};
 use super::connection::Client;
 use super::dial::{self, Wire};
 use super::download::Interest;
-use super::pool::{Connection, Lease};
+use super::pool::{self, Connection, Lease, Pool};
 use super::stream::Stream;
 use super::upload::{Body, Source, Upload};
 use super::{denial, grpc, headers, limits, websocket};
@@ -41,7 +41,7 @@ pub async fn handle(
             Call::Request(request),
             client.origin.caller.clone(),
         );
-        forward(clearance, &head, source, upgrade).await
+        forward(&client, clearance, &head, source, upgrade).await
     };
     Ok(outcome.unwrap_or_else(|failure| {
         let mut response = denial::respond(&client.gateway, &failure, is_websocket);
@@ -129,13 +129,7 @@ fn connect(
         endpoint,
         caller: origin.caller.clone(),
     };
-    let inner = Client {
-        gateway: gateway.clone(),
-        origin,
-        tls: false,
-        server_name: None,
-        nested: true,
-    };
+    let inner = Client::new(gateway.clone(), origin, true);
     tokio::spawn(async move {
         if let Ok(upgraded) = upgrade.await {
             inner.serve(Stream::new(TokioIo::new(upgraded))).await;
@@ -145,6 +139,7 @@ fn connect(
 }
 
 async fn forward(
+    client: &Client,
     mut clearance: Clearance,
     head: &Parts,
     source: Source,
@@ -169,8 +164,14 @@ async fn forward(
         clearance.overrule(Reason::LimitExceeded, "too many requests are under way")
     })?;
     let upgrade = upgrade.filter(|_| request.is_websocket());
+    if pool::logs_in_on_connection(&request.headers) {
+        client.own_pool.get_or_init(Pool::default);
+    }
+    let own_pool = client.own_pool.get();
     let wire = match (request.tls, head.version) {
         (true, _) if upgrade.is_some() => Wire::TlsHttp1,
+        // Servers refuse such a login over HTTP/2.
+        (true, Version::HTTP_10 | Version::HTTP_11) if own_pool.is_some() => Wire::TlsHttp1,
         (true, _) => Wire::TlsHttp,
         // An office proxy passes an upgrade only inside a CONNECT.
         (false, _) if upgrade.is_some() => Wire::Raw,
@@ -181,7 +182,14 @@ async fn forward(
     let upload = Upload::receive(&mut clearance, source).await?;
     clearance.settle().await?;
     let (interest, request) = Interest::of(&clearance, &upload, wire);
-    let (mut response, lease) = send(&clearance, &request, wire, &head.extensions, upload).await?;
+    let (mut response, lease) = send(
+        &clearance,
+        &request,
+        (wire, own_pool),
+        &head.extensions,
+        upload,
+    )
+    .await?;
     interest.blank_head(&mut response);
 
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
@@ -205,18 +213,17 @@ async fn forward(
 async fn send(
     clearance: &Clearance,
     request: &Request,
-    wire: Wire,
+    (wire, own_pool): (Wire, Option<&Pool>),
     extensions: &Extensions,
     mut upload: Upload,
 ) -> Result<(Response<Incoming>, Lease), Failure> {
     let gateway = &clearance.gateway;
+    let pool = own_pool.unwrap_or(&gateway.pool);
     let key = (request.endpoint.clone(), wire);
     // A pooled connection may have been closed a moment ago, and a streamed body cannot be sent twice.
-    let mut pooled = if upload.can_repeat() || request.headers.contains_key(header::TE) {
-        gateway.pool.take(&key)
-    } else {
-        None
-    };
+    let reuses =
+        upload.can_repeat() || own_pool.is_some() || request.headers.contains_key(header::TE);
+    let mut pooled = reuses.then(|| pool.take(&key)).flatten();
     let (mut recorded, mut unsent) = (false, None);
     loop {
         let reused = pooled.is_some();
@@ -236,7 +243,7 @@ async fn send(
         let framing = body.1;
         let (sent, lease) =
             connection.send(headers::to_origin(request, extensions, body, &connection)?);
-        gateway.pool.put(key.clone(), connection);
+        pool.put(key.clone(), connection);
         let denied = async {
             let outcome = cut.as_mut()?.await;
             cut = None;

@@ -1,4 +1,4 @@
-//! Upstream HTTP connections, shared by all the clients of a session.
+//! Upstream HTTP connections, shared by all the clients of a session but those that log in on one.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use http::{Request, Response};
+use http::{HeaderMap, Request, Response, header};
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -108,6 +108,15 @@ impl Connection {
                 .duration_since(self.last_used)
                 .is_ok_and(|idle| idle < limits::POOL_IDLE_TIME)
     }
+}
+
+/// NTLM and Negotiate take several requests on one connection, and then vouch for all that follow on it.
+pub fn logs_in_on_connection(headers: &HeaderMap) -> bool {
+    headers.get_all(header::AUTHORIZATION).iter().any(|value| {
+        let mut words = value.as_bytes().split(|&byte| byte == b' ');
+        let scheme = words.next().unwrap_or_default();
+        scheme.eq_ignore_ascii_case(b"NTLM") || scheme.eq_ignore_ascii_case(b"Negotiate")
+    })
 }
 
 /// Holds busy connections too. One that is dropped from here still finishes its responses.
