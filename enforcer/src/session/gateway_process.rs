@@ -93,6 +93,8 @@ fn confine(request: &Request) -> Result<()> {
         report(panic);
         sys::process::exit_now(101)
     }));
+    #[cfg(target_env = "gnu")]
+    sys::heap::tune();
     nix::unistd::setsid()?;
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&nothing)?;

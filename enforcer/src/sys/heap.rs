@@ -45,6 +45,22 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+/// Sets the C library's allocator for a proxy's work: many small blocks, and a large buffer for
+/// each body, whose pages it would otherwise give back and fault in again every time.
+#[cfg(target_env = "gnu")]
+pub fn tune() {
+    const KEPT_BYTES: i32 = 8 << 20;
+    for (parameter, value) in [
+        (libc::M_MMAP_THRESHOLD, KEPT_BYTES / 2),
+        (libc::M_TRIM_THRESHOLD, KEPT_BYTES),
+        // These bins are swept at each larger request. The threads' caches do their job.
+        (libc::M_MXFAST, 0),
+    ] {
+        // SAFETY: `mallopt` has no preconditions.
+        unsafe { libc::mallopt(parameter, value) };
+    }
+}
+
 /// What is in use, as a share of the limit on data that this process had at the first call.
 /// Unlike the kernel's figures, it falls as soon as memory is freed. `foreign_bytes` are those
 /// that C code holds.
