@@ -6,9 +6,9 @@ use crate::peers::Peer;
 use crate::row::{Row, rounded};
 
 const COLUMNS: usize = 3;
-const PANEL_WIDTH: usize = 330;
+const PANEL_WIDTH: usize = 345;
 const PANEL_HEIGHT: usize = 165;
-const LABEL_WIDTH: f64 = 105.0;
+const LABEL_WIDTH: f64 = 120.0;
 const BAR_WIDTH: f64 = 160.0;
 
 pub fn svg(rows: &[Row]) -> String {

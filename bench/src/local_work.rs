@@ -48,8 +48,19 @@ pub fn build(lab: &Lab, report: &mut Report) -> Result<()> {
     let times = report.interleave(&name, BUILD_ROUNDS, SIDES, |side| {
         Ok(time(lab, side, [make])?[0])
     })?;
-    let row = Row::new(name, "ms", SIDES, times);
-    report.add(row.target("enforcer", "bare", AtMost(1.03)));
+    // The two builds of a round run within a second, at much the same speed of the machine.
+    let ratios = times[1]
+        .iter()
+        .zip(&times[0])
+        .map(|(ours, bare)| ours / bare);
+    let by_round = Row::new(
+        format!("{name}, round by round"),
+        "times bare",
+        ["enforcer"],
+        [ratios.collect()],
+    );
+    report.add(Row::new(name, "ms", SIDES, times).ratio("enforcer", "bare"));
+    report.add(by_round.absolute_target("enforcer", AtMost(1.03)));
     Ok(())
 }
 

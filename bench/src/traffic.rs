@@ -123,17 +123,18 @@ impl<'a> Traffic<'a> {
                 report.add(row.target("enforcer", "nginx", AtLeast(1.0)));
             }
             // At a steady rate, ten times the connections with the same work each take ten times as long.
-            let (name, sides) = ("Requests at ten times the connections", ["64", "640"]);
-            let jobs = [64, 640].map(parallel);
-            let rates = report.interleave(name, ROUNDS, jobs, |job| Ok(routes[1].run(job)?[0]))?;
-            let times = rates
-                .into_iter()
-                .zip([64.0, 640.0])
-                .map(|(rates, connections)| {
-                    rates.iter().map(|rate| connections / rate * 1e3).collect()
+            let compared = [Route::Direct, Route::Enforcer, Route::Peer(Peer::Nginx)];
+            for running in routes.iter_mut().filter(|it| compared.contains(&it.route)) {
+                let name = format!("A request on each connection, {}", running.route.name());
+                let times = report.interleave(&name, ROUNDS, [64, 640], |&mut connections| {
+                    Ok(connections as f64 / running.run(&parallel(connections))?[0] * 1e3)
+                })?;
+                let row = Row::new(name, "ms", ["64", "640"], times);
+                report.add(match running.route {
+                    Route::Enforcer => row.target("640", "64", LINEAR),
+                    _ => row.ratio("640", "64"),
                 });
-            let row = Row::new("One request on each of N connections", "ms", sides, times);
-            report.add(row.target("640", "64", LINEAR));
+            }
             Ok(())
         })
     }
