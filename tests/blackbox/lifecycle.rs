@@ -30,6 +30,12 @@ fn at_10_killing_the_command_ends_everything() {
 }
 
 #[test]
+fn a_caller_that_ignores_its_children_still_gets_the_status() {
+    let run = Lab::start().root_sh("env --ignore-signal=CHLD enforcer run -- sh -c 'exit 7'");
+    assert_eq!(run.code(), 7, "{run:?}");
+}
+
+#[test]
 fn the_exit_status_is_the_one_a_shell_would_give() {
     let lab = Lab::start();
     lab.write("not-executable", "");

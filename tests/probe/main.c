@@ -17,6 +17,7 @@ static const struct {
     {"talk", 3, talk},                 // KIND CALL ADDRESS
     {"socket", 3, open_socket},        // FAMILY TYPE PROTOCOL
     {"foreign", 2, foreign},           // ABI ADDRESS
+    {"exec-32", 2, exec_32},           // PROGRAM ARGUMENT
     {"hold", 1, hold},                 // ADDRESS
     {"round-trip", 4, round_trip},     // KIND CALL BOUND DIALLED
     {"listen-on-input", 0, listen_on_input},

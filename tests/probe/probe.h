@@ -26,6 +26,7 @@ void send_input(char **arguments);
 void talk(char **arguments);
 void open_socket(char **arguments);
 void foreign(char **arguments);
+void exec_32(char **arguments);
 
 void hold(char **arguments);
 void listen_on_input(char **arguments);

@@ -152,9 +152,23 @@ void foreign(char **arguments) {
     check(writev((int)fd, &data, 1), "write");
     print_answer((int)fd, false);
 }
+
+// The kernel ignores the upper half of each register, and so must a monitor.
+void exec_32(char **arguments) {
+    enum { EXECVE = 11 };
+    static char words[2][256];
+    static int list[3];
+    for (int at = 0; at < 2; at++) {
+        snprintf(words[at], sizeof *words, "%s", arguments[at]);
+        list[at] = (int)(long)words[at];
+    }
+    check(call_32(EXECVE, 1L << 40 | (long)words[0], 1L << 40 | (long)list, 0), "execve");
+}
 #else
 void foreign(char **arguments) {
     errno = ENOEXEC;
     check(-1, arguments[0]);
 }
+
+void exec_32(char **arguments) { foreign(arguments); }
 #endif

@@ -74,6 +74,7 @@ pub const TOO_MANY: &str = "the session has too many connections open";
 pub async fn redirected<F>(
     gateway: Arc<Gateway>,
     listener: TcpListener,
+    transport: Transport,
     serve: fn(Arc<Gateway>, Stream, Origin) -> F,
 ) where
     F: Future<Output = ()> + Send + 'static,
@@ -81,7 +82,7 @@ pub async fn redirected<F>(
     let mut acceptor = Acceptor::new(listener);
     loop {
         let (peer, stream) = acceptor.next(&gateway).await;
-        let flow = gateway.authority.flow(Transport::Tcp, peer);
+        let flow = gateway.authority.flow(transport, peer);
         match (stream, identify(&gateway, flow, peer)) {
             (Some(stream), Some(origin)) => {
                 let stream = stream.rationed(Ration::Client(gateway.clone(), origin.clone()));

@@ -15,11 +15,11 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::accept::Origin;
+use super::body::Body;
 use super::clearance::Clearance;
 use super::dial::Wire;
 use super::pool::Pool;
 use super::stream::{Io, Stream};
-use super::upload::Body;
 use super::{Gateway, exchange, limits, tunnel};
 use crate::policy::{Call, Decision, Host, Inspect, Reason, Verdict};
 

@@ -6,8 +6,8 @@ use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};
 
 use super::Gateway;
+use super::body::Body;
 use super::clearance::{Denied, Failure};
-use super::upload::Body;
 use crate::policy::{ModelApi, Reason};
 
 pub fn respond(gateway: &Gateway, failure: &Failure, websocket: bool) -> Response<Body> {

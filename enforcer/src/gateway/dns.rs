@@ -25,7 +25,7 @@ pub async fn serve_udp(gateway: Arc<Gateway>, socket: UdpSocket) {
         };
         let caller = gateway
             .authority
-            .flow(Transport::Udp, peer)
+            .flow(Transport::DnsUdp, peer)
             .and_then(|flow| flow.caller);
         if let Some(answer) = answer(&gateway, &query[..length], &caller) {
             let _ = socket.try_send_to(&answer, peer);

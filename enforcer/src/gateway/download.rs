@@ -13,10 +13,11 @@ use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::body::Body;
 use super::clearance::Clearance;
 use super::dial::Wire;
 use super::pool::Lease;
-use super::upload::{Body, Upload};
+use super::upload::Upload;
 use super::{Gateway, grpc, limits};
 use crate::mask::{Echo, Events, Spellings};
 use crate::policy::{self, Request};
@@ -154,12 +155,7 @@ impl Reader {
             .map(|it| String::from_utf8_lossy(it.as_bytes()))
             .collect();
         let decoder = Decoder::new(&codings.join(",")).map_err(io::Error::other)?;
-        let mut transfer = headers.get_all(header::TRANSFER_ENCODING).iter();
-        if transfer.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked")) {
-            return Err(io::Error::other(
-                "the Transfer-Encoding is not plain chunks",
-            ));
-        }
+        super::headers::plain_transfer(headers).map_err(io::Error::other)?;
         if decoder.is_some() || interest.restores {
             headers.remove(header::CONTENT_ENCODING);
             headers.remove(header::CONTENT_LENGTH);

@@ -11,15 +11,16 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 
 use super::accept::Origin;
+use super::body::{Body, Source};
 use super::clearance::{Clearance, Failure};
 use super::connection::Client;
 use super::dial::{self, Wire};
 use super::download::Interest;
 use super::pool::{self, Connection, Lease, Pool};
 use super::stream::Stream;
-use super::upload::{Body, Source, Upload};
+use super::upload::Upload;
 use super::{denial, grpc, headers, limits, websocket};
-use crate::policy::{Call, Endpoint, Reason, Request};
+use crate::policy::{Call, Endpoint, Reason, Request, Verdict};
 
 pub const HEAD_TOO_LARGE: &str = "the request's target and headers are over 64 KiB or 256 lines";
 
@@ -180,7 +181,10 @@ async fn forward(
     };
 
     let upload = Upload::receive(&mut clearance, source).await?;
-    clearance.settle().await?;
+    // Without a body, nothing has come from the client since the ruling was made.
+    if clearance.request().has_body || clearance.ruling().verdict() != Verdict::Allow {
+        clearance.settle().await?;
+    }
     let (interest, request) = Interest::of(&clearance, &upload, wire);
     let (mut response, lease) = send(
         &clearance,
@@ -256,7 +260,10 @@ async fn send(
             biased;
             Some(denied) = denied => return Err(denied.into()),
             sent = sent => match sent {
-                Ok(response) => return Ok((response, lease)),
+                Ok(response) => {
+                    lease.note_answer();
+                    return Ok((response, lease));
+                }
                 Err(error) => error,
             },
         };
@@ -264,9 +271,10 @@ async fn send(
         unsent = error
             .take_message()
             .map(|message| ((message.into_body(), framing), cut));
-        let harmless = unsent.is_some() || (request.method.is_idempotent() && upload.can_repeat());
-        if !(reused && harmless) {
-            return Err(error.into_error().into());
+        let error = error.into_error();
+        let harmless = request.method.is_idempotent() || pool::was_turned_away(&error);
+        if !(reused && (unsent.is_some() || (harmless && upload.can_repeat()))) {
+            return Err(error.into());
         }
     }
 }

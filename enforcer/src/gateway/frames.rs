@@ -7,9 +7,9 @@ use tokio::sync::Mutex;
 use tungstenite::protocol::frame::coding::{Data, OpCode};
 use tungstenite::protocol::frame::{Frame, FrameHeader};
 
+use super::body::Held;
 use super::clearance::Clearance;
 use super::limits;
-use super::upload::Held;
 use crate::mask::{Restorer, Spellings};
 
 /// A frame's header, the length of its payload, and the header's own bytes. `None` at a clean end.

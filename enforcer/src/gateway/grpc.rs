@@ -5,9 +5,10 @@ use http::{HeaderValue, Response, header};
 use hyper::body::Frame;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use super::body::{Body, Held, Source};
 use super::clearance::Failure;
 use super::limits;
-use super::upload::{Body, Held, Outlet, Source};
+use super::upload::Outlet;
 use crate::policy::{Reason, Request};
 
 /// A byte of flags and a big-endian length.

@@ -6,8 +6,8 @@ use std::io;
 use http::header::{self, HeaderName};
 use http::{Extensions, HeaderMap, HeaderValue, Uri, Version};
 
+use super::body::{Body, Framing};
 use super::pool::Connection;
-use super::upload::{Body, Framing};
 use crate::policy::Request;
 
 const PER_CONNECTION: [&str; 6] = [
@@ -40,6 +40,15 @@ const COMMON_LONG_WORDS: [&str; 12] = [
 fn is_plain_words(name: &HeaderName) -> bool {
     let mut words = name.as_str().split(['-', '_']);
     words.all(|word| word.len() <= LONGEST_WORD || COMMON_LONG_WORDS.contains(&word))
+}
+
+/// hyper undoes chunks and no other transfer coding.
+pub fn plain_transfer(headers: &HeaderMap) -> Result<(), &'static str> {
+    let mut codings = headers.get_all(header::TRANSFER_ENCODING).iter();
+    let is_plain = codings.all(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked"));
+    is_plain
+        .then_some(())
+        .ok_or("the Transfer-Encoding is not plain chunks")
 }
 
 /// The headers without those in `dropped`, in their order.
@@ -125,7 +134,7 @@ pub fn to_origin(
     };
     *outgoing.headers_mut() = headers;
     // They hold the case in which the client wrote its headers' names.
-    if request.headers.keys().all(is_plain_words) {
+    if !http2 && request.headers.keys().all(is_plain_words) {
         *outgoing.extensions_mut() = extensions.clone();
     }
     Ok(outgoing)

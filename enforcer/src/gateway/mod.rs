@@ -1,6 +1,7 @@
 //! The proxy that every connection of a session is sent to: DNS, TLS, HTTP, WebSocket and tunnels.
 
 mod accept;
+mod body;
 mod certificates;
 mod clearance;
 mod connection;
@@ -45,9 +46,7 @@ use crate::policy::{
 use crate::scan::{Learned, Syntax};
 // What the fuzz targets drive.
 pub use self::{
-    clearance::Clearance,
-    connection::classify,
-    upload::{Source, Upload},
+    body::Source, clearance::Clearance, connection::classify, upload::Upload,
     websocket::relay as relay_websocket,
 };
 
@@ -64,7 +63,8 @@ pub struct Flow {
 #[derive(Clone, Copy)]
 pub enum Transport {
     Tcp,
-    Udp,
+    DnsTcp,
+    DnsUdp,
 }
 
 /// What the gateway does beside deciding calls.
@@ -153,6 +153,7 @@ impl Gateway {
             tokio::spawn(accept::redirected(
                 self.clone(),
                 TcpListener::from_std(listener)?,
+                Transport::Tcp,
                 connection::serve,
             ));
         }
@@ -160,6 +161,7 @@ impl Gateway {
             tokio::spawn(accept::redirected(
                 self.clone(),
                 TcpListener::from_std(listener)?,
+                Transport::DnsTcp,
                 dns::serve_tcp,
             ));
         }

@@ -13,10 +13,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use super::body::Body;
 use super::dial::{Route, Upstream, Wire};
 use super::memory::Ration;
 use super::stream::Stream;
-use super::upload::Body;
 use super::{Gateway, limits};
 use crate::policy::Endpoint;
 
@@ -36,15 +36,22 @@ enum Sender {
     Http2(http2::SendRequest<Body>),
 }
 
-/// Counts as one stream of its connection while it lives.
-pub type Lease = Arc<()>;
+/// Counts as one stream of its connection while it lives. It holds the time of the server's last
+/// answer, by the wall clock, which unlike the monotonic one goes on while a laptop sleeps.
+#[derive(Clone)]
+pub struct Lease(Arc<Mutex<SystemTime>>);
+
+impl Lease {
+    /// Only an answer keeps a connection in use. A dead one takes requests for many minutes.
+    pub fn note_answer(&self) {
+        *self.0.lock() = SystemTime::now();
+    }
+}
 
 pub struct Connection {
     sender: Sender,
     pub route: Route,
     streams: Lease,
-    /// By the wall clock, which unlike the monotonic one goes on while a laptop sleeps.
-    last_used: SystemTime,
 }
 
 impl Connection {
@@ -73,8 +80,7 @@ impl Connection {
         Ok(Self {
             sender,
             route: upstream.route,
-            streams: Lease::default(),
-            last_used: SystemTime::now(),
+            streams: Lease(Arc::new(SystemTime::now().into())),
         })
     }
 
@@ -83,7 +89,6 @@ impl Connection {
     }
 
     pub fn send(&mut self, request: Request<Body>) -> (BoxFuture<'static, Sent>, Lease) {
-        self.last_used = SystemTime::now();
         let sent = match &mut self.sender {
             Sender::Http1(sender) => sender.try_send_request(request).boxed(),
             Sender::Http2(sender) => sender.try_send_request(request).boxed(),
@@ -94,7 +99,7 @@ impl Connection {
     fn is_free(&self) -> bool {
         match &self.sender {
             Sender::Http1(sender) => sender.is_ready(),
-            Sender::Http2(_) => Arc::strong_count(&self.streams) <= STREAMS_PER_CONNECTION,
+            Sender::Http2(_) => Arc::strong_count(&self.streams.0) <= STREAMS_PER_CONNECTION,
         }
     }
 
@@ -105,9 +110,20 @@ impl Connection {
         };
         !closed
             && now
-                .duration_since(self.last_used)
+                .duration_since(*self.streams.0.lock())
                 .is_ok_and(|idle| idle < limits::POOL_IDLE_TIME)
     }
+}
+
+/// An HTTP/2 server that refuses a stream, or leaves it out of a graceful close, has not acted on it.
+pub fn was_turned_away(error: &hyper::Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|it| it.downcast_ref::<h2::Error>());
+    cause
+        .filter(|it| it.is_remote())
+        .is_some_and(|cause| match cause.reason() {
+            Some(h2::Reason::NO_ERROR) => cause.is_go_away(),
+            reason => reason == Some(h2::Reason::REFUSED_STREAM),
+        })
 }
 
 /// NTLM and Negotiate take several requests on one connection, and then vouch for all that follow on it.

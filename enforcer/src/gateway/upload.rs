@@ -4,102 +4,18 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, header};
+use http::HeaderMap;
 use http_body_util::channel::{Channel, Sender};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::body::{Body as _, Frame, Incoming};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use hyper::body::Frame;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use super::body::{Body, Framing, Held, Source};
 use super::clearance::{Clearance, Denied, Failure};
 use super::screen::Screen;
-use super::{grpc, limits};
+use super::{grpc, headers, limits};
 use crate::policy::Reason;
-
-pub type Body = UnsyncBoxBody<Bytes, io::Error>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Framing {
-    None,
-    Length(u64),
-    Chunked,
-}
-
-/// Bytes that wait for their verdict, counted against the gateway's memory.
-#[derive(Default)]
-pub struct Held {
-    pub bytes: Vec<u8>,
-    share: Option<OwnedSemaphorePermit>,
-}
-
-impl AsRef<[u8]> for Held {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl Held {
-    pub fn push(&mut self, clearance: &Clearance, more: &[u8]) -> Result<(), Denied> {
-        clearance.unless_short_of_memory()?;
-        let share = clearance
-            .gateway
-            .memory
-            .clone()
-            .try_acquire_many_owned(more.len() as u32);
-        let detail = "too many large uploads are under way at once";
-        let share = share.map_err(|_| clearance.overrule(Reason::LimitExceeded, detail))?;
-        match &mut self.share {
-            Some(held) => held.merge(share),
-            None => self.share = Some(share),
-        }
-        self.bytes.extend_from_slice(more);
-        Ok(())
-    }
-
-    /// Takes off the first `length` bytes, which stay counted until they have been sent.
-    pub fn release(&mut self, length: usize) -> Bytes {
-        let rest = self.bytes.split_off(length);
-        let share = self.share.as_mut().and_then(|share| share.split(length));
-        Bytes::from_owner(Self {
-            bytes: std::mem::replace(&mut self.bytes, rest),
-            share,
-        })
-    }
-}
-
-/// A client's body. What is left unread is read away, or HTTP/2 would reset the stream under our answer.
-pub struct Source(Option<Incoming>);
-
-impl Source {
-    pub fn new(body: Incoming) -> Self {
-        Self(Some(body).filter(|body| !body.is_end_stream()))
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.0.is_none()
-    }
-
-    pub async fn next(&mut self) -> Result<Option<Frame<Bytes>>, Failure> {
-        let Some(body) = &mut self.0 else {
-            return Ok(None);
-        };
-        let frame = body.frame().await.transpose();
-        if !matches!(frame, Ok(Some(_))) {
-            self.0 = None;
-        }
-        Ok(frame?)
-    }
-}
-
-impl Drop for Source {
-    fn drop(&mut self) {
-        if let Some(mut body) = self.0.take() {
-            let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
-            tokio::spawn(timeout(limits::LINGER_TIME, drain));
-        }
-    }
-}
 
 /// What the rest of a streamed body is held against.
 enum Rest {
@@ -127,25 +43,16 @@ pub type Cut = oneshot::Receiver<Failure>;
 impl Upload {
     /// Reads and judges as much of the body as is held back before anything leaves.
     pub async fn receive(clearance: &mut Clearance, mut source: Source) -> Result<Self, Failure> {
-        let Some(length) = source.0.as_ref().map(|body| body.size_hint().exact()) else {
+        if source.is_done() {
             return Ok(Self::Whole {
                 bytes: Bytes::new(),
                 trailers: None,
             });
-        };
-        let headers = &clearance.request().headers;
-        if headers
-            .get_all(header::TRANSFER_ENCODING)
-            .iter()
-            .any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
-        {
-            return Err(clearance
-                .overrule(
-                    Reason::BodyNotScannable,
-                    "the Transfer-Encoding is not plain chunks",
-                )
-                .into());
         }
+        if let Err(detail) = headers::plain_transfer(&clearance.request().headers) {
+            return Err(clearance.overrule(Reason::BodyNotScannable, detail).into());
+        }
+        let length = source.length();
         let streamed = |source, rest| {
             Ok(Self::Streamed(Some(
                 Streamed {

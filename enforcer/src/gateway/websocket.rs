@@ -9,11 +9,11 @@ use tokio::time::timeout;
 use tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
 use tungstenite::protocol::frame::{CloseFrame, Frame};
 
+use super::body::Held;
 use super::clearance::{Clearance, Failure};
 use super::frames::{frame, read_header, return_frames};
 use super::screen::Screen;
 use super::stream::Io;
-use super::upload::Held;
 use super::{denial, limits};
 use crate::mask::Spellings;
 use crate::policy::Reason;
@@ -54,12 +54,8 @@ async fn close(
     last_message: Option<String>,
     reason: String,
 ) -> io::Result<()> {
-    let mut frame = Vec::new();
-    if let Some(text) = last_message {
-        Frame::message(text, OpCode::Data(Data::Text), true)
-            .format(&mut frame)
-            .map_err(io::Error::other)?;
-    }
+    let last_message = last_message.map(|text| frame(OpCode::Data(Data::Text), None, text.into()));
+    let mut frame = last_message.transpose()?.unwrap_or_default();
     let close = Frame::close(Some(CloseFrame {
         code: CloseCode::Policy,
         reason: reason.into(),

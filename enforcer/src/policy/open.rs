@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::engine::Matches;
 use super::score::{HIGH_SOURCE, MEDIUM_SOURCE, PRIVATE_KEY, STICKY_LOW_SOURCE};
-use super::{Call, Decision, Effect, Engine, Open, Sensitivity, Situation, Subject};
+use super::{Call, Decision, Engine, Open, Sensitivity, Situation, Subject};
 
 /// Only root can put a program at these paths.
 const SYSTEM_SSH: [&str; 2] = ["/usr/bin/ssh", "/bin/ssh"];

@@ -67,8 +67,16 @@ fn confine(terminal: Option<&OwnedFd>, monitor: &Handover) -> Result<()> {
         unistd::tcsetpgrp(terminal, unistd::getpid()).context("tcsetpgrp")?;
     }
     privileges::keep_only(&[], &[])?;
-    let listener =
-        sys::seccomp::install(&monitor::filter()).context("install the seccomp filter")?;
+    let listener = sys::seccomp::install(&monitor::filter()).map_err(|error| {
+        let step = match error.kind() {
+            // A process can have only one, and WSL's init installs its own for mirrored networking.
+            ErrorKind::ResourceBusy => {
+                "another seccomp supervisor holds this process; on WSL, set networkingMode=nat"
+            }
+            _ => "install the seccomp filter",
+        };
+        anyhow::Error::new(error).context(step)
+    })?;
     monitor.send_with(&Ok(()), Some(listener.as_fd()))?;
     drop(listener);
     monitor.receive().context("the monitor did not start")?;

@@ -25,6 +25,8 @@ use super::network::Network;
 use super::{agent, environment, privileges, terminal};
 use crate::sys;
 
+pub const KILLED: i32 = 128 + Signal::SIGKILL as i32;
+
 /// To read a caller's memory and descriptors, to ask which file a socket is bound to, and to
 /// watch and cover files for a nested mount namespace.
 const MONITOR_CAPABILITIES: [Capability; 3] = [
@@ -139,7 +141,6 @@ fn supervise(
     launcher: &Channel<FromInit, ToInit>,
     lifeline: BorrowedFd<'_>,
 ) -> Result<i32> {
-    const KILLED: i32 = 128 + Signal::SIGKILL as i32;
     let children = SignalFd::with_flags(
         &Signal::SIGCHLD.into(),
         SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,

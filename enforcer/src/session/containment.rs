@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::live::Live;
-use super::messages::{FileReply, FileRequest};
+use super::messages::{Errand, FileReply};
 use crate::audit::{self, Event};
 use crate::gateway::{Authority, Caller};
 use crate::policy::{
@@ -25,7 +25,7 @@ const FETCH_PAUSE: Duration = Duration::from_millis(5);
 
 /// The gateway's line to the monitor's watch on files.
 pub struct FileWatch {
-    pub monitor: Channel<FileRequest, FileReply>,
+    pub monitor: Channel<Errand, FileReply>,
     /// Ready while sightings wait.
     pub bell: OwnedFd,
     /// The file behind the containment that holds now.
@@ -96,17 +96,17 @@ impl Live {
             &mut [PollFd::new(&self.files.bell, PollFlags::IN)],
             Some(&Timespec::default()),
         ) != Ok(0);
-        if is_ringing && self.ask_monitor(&FileRequest::Sightings).is_err() {
+        if is_ringing && self.ask_monitor(&Errand::Sightings).is_err() {
             self.lose_sight();
         }
         is_ringing
     }
 
     pub(super) fn guard_files(&self, policy: &Policy) -> io::Result<()> {
-        self.ask_monitor(&FileRequest::SetRules(guarded_files(policy)))
+        self.ask_monitor(&Errand::SetRules(guarded_files(policy)))
     }
 
-    fn ask_monitor(&self, request: &FileRequest) -> io::Result<()> {
+    fn ask_monitor(&self, request: &Errand) -> io::Result<()> {
         self.files.monitor.send(request)?;
         loop {
             match self.files.monitor.receive()? {

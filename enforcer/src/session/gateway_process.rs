@@ -11,12 +11,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rustls::pki_types::CertificateDer;
+use tokio::sync::oneshot;
 
 use super::approval::Queue;
 use super::containment::{self, FileWatch};
 use super::kernel_reports::{self, Reports};
 use super::live::Live;
-use super::messages::{FromGateway, FromMonitor, ToGateway, ToMonitor};
+use super::messages::{FromGateway, FromMonitor, Reply, ToGateway};
 use super::{Request, control};
 use crate::audit::{AuditLog, Event, Writer};
 use crate::gateway::{Gateway, Listeners, OfficeProxy, SessionCa, limits};
@@ -40,7 +41,7 @@ pub struct Parts<'a> {
     pub sockets: GatewaySockets,
     pub events: bpf::Events,
     pub control: UnixListener,
-    pub monitor: Channel<ToMonitor, FromMonitor>,
+    pub monitor: Channel<(u64, Reply), FromMonitor>,
     pub files: FileWatch,
     pub has_terminal: bool,
 }
@@ -94,7 +95,7 @@ fn confine(request: &Request) -> Result<()> {
         sys::process::exit_now(101)
     }));
     #[cfg(target_env = "gnu")]
-    sys::heap::tune();
+    sys::heap::keep_large_blocks();
     nix::unistd::setsid()?;
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&nothing)?;
@@ -196,10 +197,11 @@ async fn show_questions<Never>(live: &Live, launcher: &Arc<Launcher>) -> Never {
         let id = question.as_ref().map(|question| question.id.clone());
         if std::mem::replace(&mut shown, id) != shown {
             // The launcher may be stopped, or stuck on a terminal that takes no output.
-            let launcher = launcher.clone();
-            let _ =
-                tokio::task::spawn_blocking(move || launcher.send(&FromGateway::Prompt(question)))
-                    .await;
+            // The runtime's own threads may all be stuck in a dead resolver.
+            let (launcher, (done, sent)) = (launcher.clone(), oneshot::channel());
+            let send = move || done.send(launcher.send(&FromGateway::Prompt(question)));
+            let _ = std::thread::Builder::new().spawn(send);
+            let _ = sent.await;
         }
         let _ = changes.changed().await;
     }

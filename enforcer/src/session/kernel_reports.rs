@@ -1,8 +1,6 @@
 //! Takes in what the eBPF programs and the monitor report, and joins the two by socket cookie.
 
-use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
@@ -14,11 +12,13 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::net::TcpSocket;
 
+use super::flows::Flows;
+use super::host_sockets;
 use super::live::Live;
-use super::messages::{FromMonitor, Reply, ToMonitor};
+use super::messages::{Errand, FromMonitor, Reply};
 use crate::gateway::{Authority, Caller, Flow, Gateway, Transport};
 use crate::policy::{Call, Decision, Endpoint, Process, Reason, Verdict};
-use crate::sandbox::bpf::Events;
+use crate::sandbox::bpf::{Events, Ring, Shared};
 use crate::sandbox::channel::{self, Channel};
 use crate::sandbox::monitor::Refusal;
 use crate::sys::readiness::watch;
@@ -30,41 +30,38 @@ const BATCH: usize = 256;
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Reports {
-    events: Mutex<Events>,
-    monitor: Channel<ToMonitor, FromMonitor>,
+    notices: Mutex<Ring>,
+    shared: Shared,
+    monitor: Channel<(u64, Reply), FromMonitor>,
     owners: Mutex<LruCache<u64, Arc<Process>>>,
-    /// Redirected sockets that the gateway has not met yet, by kind and source port.
-    flows: Mutex<HashMap<(u16, u16), Event>>,
+    flows: Mutex<Flows>,
 }
 
 impl Reports {
-    pub fn new(events: Events, monitor: Channel<ToMonitor, FromMonitor>) -> Self {
+    pub fn new(
+        Events {
+            flows,
+            notices,
+            shared,
+        }: Events,
+        monitor: Channel<(u64, Reply), FromMonitor>,
+    ) -> Self {
         let owners = LruCache::new(REMEMBERED_SOCKETS).into();
         Self {
-            events: events.into(),
+            notices: notices.into(),
+            shared,
             monitor,
             owners,
-            flows: Mutex::default(),
+            flows: Flows::new(flows).into(),
         }
     }
 
     pub fn set_host_ports(&self, ports: impl Iterator<Item = u16>) {
-        self.events.lock().host_ports.set(ports);
+        self.shared.set_host_ports(ports);
     }
 
     pub fn reply(&self, id: u64, reply: Reply) {
-        let _ = self.monitor.send(&ToMonitor::Reply(id, reply));
-    }
-
-    pub async fn inner_socket(&self, address: SocketAddr) -> io::Result<TcpSocket> {
-        let (ours, theirs) = channel::pair::<(), ()>()?;
-        self.monitor
-            .send_with(&ToMonitor::MakeSocket(address), Some(theirs.as_fd()))?;
-        drop(theirs);
-        let (_, socket) = ours.next().await?;
-        Ok(TcpSocket::from_std_stream(
-            socket.ok_or(io::ErrorKind::NotFound)?.into(),
-        ))
+        let _ = self.monitor.send(&(id, reply));
     }
 }
 
@@ -72,7 +69,7 @@ impl Reports {
 pub fn follow(live: &Arc<Live>, gateway: &Arc<Gateway>) -> io::Result<()> {
     let (monitor, notices) = (
         watch(&live.reports.monitor)?,
-        watch(&live.reports.events.lock().notices)?,
+        watch(&*live.reports.notices.lock())?,
     );
     let (live, gateway) = (live.clone(), gateway.clone());
     let mut tick = tokio::time::interval(TICK);
@@ -105,25 +102,20 @@ pub fn catch_up(live: &Live, gateway: &Arc<Gateway>) {
 }
 
 impl Live {
+    pub(super) async fn socket_from_monitor(&self, address: SocketAddr) -> io::Result<TcpSocket> {
+        let (ours, theirs) = channel::pair::<(), ()>()?;
+        self.files
+            .monitor
+            .send_with(&Errand::MakeSocket(address), Some(theirs.as_fd()))?;
+        drop(theirs);
+        let (_, socket) = ours.next().await?;
+        Ok(TcpSocket::from_std_stream(
+            socket.ok_or(io::ErrorKind::NotFound)?.into(),
+        ))
+    }
+
     pub(super) fn take_flow(&self, transport: Transport, peer: SocketAddr) -> Option<Flow> {
-        let kind = match transport {
-            Transport::Udp => kind::QUERY,
-            Transport::Tcp if peer.is_ipv4() => kind::STREAM_V4,
-            Transport::Tcp => kind::STREAM_V6,
-        };
-        let mut flows = self.reports.flows.lock();
-        flows.extend(
-            (&mut self.reports.events.lock().flows)
-                .map(|event| ((event.kind, event.source_port), event)),
-        );
-        let key = (kind, peer.port());
-        // One socket may have several queries on the way.
-        let event = if kind == kind::QUERY {
-            flows.get(&key).copied()
-        } else {
-            flows.remove(&key)
-        }?;
-        drop(flows);
+        let event = self.reports.flows.lock().take(transport, peer)?;
         Some(Flow {
             destination: event.address.into(),
             caller: self.owner_of(event.cookie),
@@ -171,7 +163,7 @@ impl Live {
                 path,
                 "the socket was bound outside the session, under another name",
             ),
-            Refusal::AbstractSocket(name) if host_has_abstract_socket(&name) => {
+            Refusal::AbstractSocket(name) if host_sockets::has_abstract(&name) => {
                 socket(
                     format!("@{name}"),
                     "the abstract socket belongs to the host",
@@ -191,10 +183,8 @@ impl Live {
 
     /// True if there may be more.
     fn hear_kernel(&self, gateway: &Arc<Gateway>) -> bool {
-        let notices: Vec<Event> = (&mut self.reports.events.lock().notices)
-            .take(BATCH)
-            .collect();
-        let listening = std::cell::LazyCell::new(host_listening_ports);
+        let notices: Vec<Event> = self.reports.notices.lock().by_ref().take(BATCH).collect();
+        let listening = std::cell::LazyCell::new(host_sockets::listening_ports);
         for event in &notices {
             let (address, caller) = (SocketAddr::from(event.address), || {
                 self.owner_of(event.cookie)
@@ -228,39 +218,11 @@ impl Live {
     }
 
     fn count_losses(&self) {
-        let (events, mut log) = (self.reports.events.lock(), self.log.lock());
-        if let lost @ 1.. = events.take_lost() {
+        self.reports.flows.lock().empty_ring();
+        let mut log = self.log.lock();
+        if let lost @ 1.. = self.reports.shared.take_lost() {
             log.lost(lost, "the kernel's ring buffer was full");
         }
         log.flush();
     }
-}
-
-fn table(path: &str) -> impl Iterator<Item = String> {
-    let rows = File::open(path)
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).split(b'\n').skip(1));
-    rows.map_while(Result::ok)
-        .map(|row| String::from_utf8_lossy(&row).into_owned())
-}
-
-fn host_listening_ports() -> Vec<u16> {
-    const LISTEN: &str = "0A";
-    let port_if_listening = |row: String| {
-        let fields: Vec<&str> = row.split_whitespace().take(4).collect();
-        let [_, local, _, LISTEN] = fields[..] else {
-            return None;
-        };
-        u16::from_str_radix(local.rsplit(':').next()?, 16).ok()
-    };
-    // The kernel lists listeners first.
-    ["/proc/net/tcp", "/proc/net/tcp6"]
-        .into_iter()
-        .flat_map(|path| table(path).map_while(port_if_listening))
-        .collect()
-}
-
-fn host_has_abstract_socket(name: &str) -> bool {
-    let shown = format!(" @{}", name.replace('\0', "@"));
-    table("/proc/net/unix").any(|row| row.ends_with(&shown))
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use caps::Capability;
 use nix::sched::{CloneFlags, unshare};
+use rustix::event::epoll;
 
 use super::containment::{FileWatch, guarded_files};
 use super::gateway_process::{self, Parts};
@@ -27,7 +28,6 @@ use crate::sandbox::identity::Identity;
 use crate::sandbox::init::{self, Command, Plan};
 use crate::sandbox::monitor::FileScope;
 use crate::sandbox::{bpf, channel, network, privileges, stdio, terminal};
-use rustix::event::epoll;
 
 /// To remove the cgroup, and to kill its two children.
 const LAUNCHER_CAPABILITIES: [Capability; 2] = [Capability::CAP_DAC_OVERRIDE, Capability::CAP_KILL];

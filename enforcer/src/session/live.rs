@@ -252,6 +252,6 @@ impl Authority for Live {
     }
 
     fn inner_socket(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<TcpSocket>> {
-        Box::pin(self.reports.inner_socket(address))
+        Box::pin(self.socket_from_monitor(address))
     }
 }

@@ -48,13 +48,7 @@ pub struct Ask {
     pub lineage: Option<Lineage>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum ToMonitor {
-    Reply(u64, Reply),
-    /// Comes with a channel for the answer: a TCP socket in the session, of this address's family.
-    MakeSocket(SocketAddr),
-}
-
+/// Goes back with the id of its question.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
     Yes,
@@ -62,11 +56,14 @@ pub enum Reply {
     AskAgainWithLineage,
 }
 
-/// On a channel of their own, since the gateway stands still until they are answered.
+/// From the gateway to the monitor, on a channel of their own. For those about files, the gateway
+/// stands still until [`FileReply::Done`].
 #[derive(Serialize, Deserialize)]
-pub enum FileRequest {
+pub enum Errand {
     Sightings,
     SetRules(Vec<FilePattern>),
+    /// Comes with a channel for the answer: a TCP socket in the session, of this address's family.
+    MakeSocket(SocketAddr),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,8 +3,10 @@
 pub mod approval;
 mod containment;
 pub mod control;
+mod flows;
 mod gateway_process;
 mod held_calls;
+mod host_sockets;
 mod kernel_reports;
 mod launch;
 mod live;

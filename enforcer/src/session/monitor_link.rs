@@ -7,13 +7,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-use super::messages::{Ask, FileReply, FileRequest, FromMonitor, Reply, ToMonitor};
+use super::messages::{Ask, Errand, FileReply, FromMonitor, Reply};
 use crate::policy::Process;
 use crate::sandbox::channel::Channel;
 use crate::sandbox::monitor::{Asker, Judge, Lineage, Monitor, Question, Refusal, Sighting};
@@ -22,18 +22,25 @@ use crate::sandbox::monitor::{Asker, Judge, Lineage, Monitor, Question, Refusal,
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 
 pub struct MonitorLink {
-    pub gateway: Channel<FromMonitor, ToMonitor>,
-    files: Channel<FileReply, FileRequest>,
+    pub gateway: Channel<FromMonitor, (u64, Reply)>,
+    errands: Channel<FileReply, Errand>,
     asked: AtomicU64,
-    waiting: Mutex<HashMap<u64, SyncSender<Reply>>>,
+    replies: Mutex<Replies>,
+    replies_changed: Condvar,
+}
+
+/// One of the threads that wait reads for all, so a lone one needs no other to wake it.
+#[derive(Default)]
+struct Replies {
+    by_id: HashMap<u64, Option<Reply>>,
+    are_being_read: bool,
 }
 
 impl Judge for MonitorLink {
     fn start(self: Arc<Self>, monitor: Arc<Monitor>) -> io::Result<()> {
-        let link = self.clone();
-        std::thread::Builder::new().spawn(move || link.listen())?;
+        set_socket_timeout(&self.gateway, Timeout::Recv, Some(CHECK_EVERY))?;
         std::thread::Builder::new()
-            .spawn(move || self.serve_files(&monitor))
+            .spawn(move || self.run_errands(&monitor))
             .map(drop)
     }
 
@@ -64,73 +71,86 @@ impl Judge for MonitorLink {
 
 impl MonitorLink {
     pub fn new(
-        gateway: Channel<FromMonitor, ToMonitor>,
-        files: Channel<FileReply, FileRequest>,
+        gateway: Channel<FromMonitor, (u64, Reply)>,
+        errands: Channel<FileReply, Errand>,
     ) -> Self {
         Self {
             gateway,
-            files,
+            errands,
             asked: AtomicU64::new(0),
-            waiting: Mutex::default(),
+            replies: Mutex::default(),
+            replies_changed: Condvar::new(),
         }
     }
 
     fn ask(&self, question: &Question, asker: &Asker<'_>, lineage: Option<Lineage>) -> Reply {
-        let (id, (sender, replies)) = (self.asked.fetch_add(1, Relaxed), mpsc::sync_channel(1));
-        self.waiting.lock().insert(id, sender);
+        let id = self.asked.fetch_add(1, Relaxed);
+        self.replies.lock().by_id.insert(id, None);
         let ask = Ask {
             id,
             question: question.clone(),
             process: asker.process.clone(),
             lineage,
         };
-        let mut waits = self.gateway.send(&FromMonitor::Ask(ask)).is_ok();
-        while waits {
-            match replies.recv_timeout(CHECK_EVERY) {
-                Ok(reply) => return reply,
-                Err(error) => waits = error == RecvTimeoutError::Timeout && (asker.is_waiting)(),
-            }
-        }
-        self.waiting.lock().remove(&id);
-        let _ = self.gateway.send(&FromMonitor::Withdraw(id));
-        Reply::No
-    }
-
-    fn listen(&self) {
-        while let Ok((message, fd)) = self.gateway.receive() {
-            match message {
-                ToMonitor::Reply(id, reply) => drop(
-                    self.waiting
-                        .lock()
-                        .remove(&id)
-                        .map(|asker| asker.try_send(reply)),
-                ),
-                ToMonitor::MakeSocket(address) => {
-                    drop(fd.map(|answer| make_socket(address, answer)))
+        let sent = self.gateway.send(&FromMonitor::Ask(ask));
+        let reply = sent.and_then(|()| {
+            loop {
+                match self.wait_for(id)? {
+                    None if (asker.is_waiting)() => {}
+                    reply => break Ok(reply),
                 }
             }
-        }
+        });
+        self.replies.lock().by_id.remove(&id);
+        reply.ok().flatten().unwrap_or_else(|| {
+            let _ = self.gateway.send(&FromMonitor::Withdraw(id));
+            Reply::No
+        })
     }
 
-    fn serve_files(&self, monitor: &Monitor) {
+    /// `None` if it has not come after a while.
+    fn wait_for(&self, id: u64) -> io::Result<Option<Reply>> {
+        let (mut replies, deadline) = (self.replies.lock(), Instant::now() + CHECK_EVERY);
+        while replies.by_id[&id].is_none() && Instant::now() < deadline {
+            if replies.are_being_read {
+                self.replies_changed.wait_until(&mut replies, deadline);
+                continue;
+            }
+            replies.are_being_read = true;
+            let received = MutexGuard::unlocked(&mut replies, || self.gateway.receive());
+            replies.are_being_read = false;
+            self.replies_changed.notify_all();
+            match received {
+                Ok(((id, reply), _)) => {
+                    _ = replies.by_id.entry(id).and_modify(|it| *it = Some(reply))
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(replies.by_id[&id])
+    }
+
+    fn run_errands(&self, monitor: &Monitor) {
         let report = |sighting| {
             let _ = match sighting {
                 Some(Sighting::Open {
                     path,
                     file,
                     process,
-                }) => self.files.send_with(
+                }) => self.errands.send_with(
                     &FileReply::Opened(path.to_string_lossy().into_owned(), process),
                     Some(file.as_fd()),
                 ),
-                Some(Sighting::Lost) => self.files.send(&FileReply::Lost),
-                None => self.files.send(&FileReply::Done),
+                Some(Sighting::Lost) => self.errands.send(&FileReply::Lost),
+                None => self.errands.send(&FileReply::Done),
             };
         };
-        while let Ok((request, _)) = self.files.receive() {
-            match request {
-                FileRequest::Sightings => monitor.sightings(report),
-                FileRequest::SetRules(rules) => {
+        while let Ok((errand, fd)) = self.errands.receive() {
+            match errand {
+                Errand::MakeSocket(address) => drop(fd.map(|answer| make_socket(address, answer))),
+                Errand::Sightings => monitor.sightings(report),
+                Errand::SetRules(rules) => {
                     monitor.set_file_rules(rules);
                     report(None);
                 }

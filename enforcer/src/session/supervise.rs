@@ -14,11 +14,10 @@ use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use super::messages::{FromGateway, ToGateway};
 use super::terminal_prompt::TerminalPrompt;
 use crate::sandbox::channel::Channel;
-use crate::sandbox::init::{FromInit, ToInit};
+use crate::sandbox::init::{FromInit, KILLED, ToInit};
 use crate::sandbox::terminal::{Input, Relay};
 use crate::sys;
 
-const KILLED: i32 = 128 + Signal::SIGKILL as i32;
 const GATEWAY_FINISH_TIME: Duration = Duration::from_secs(10);
 
 /// A child process, which is killed if it is still there when this is dropped.
@@ -69,6 +68,7 @@ pub fn hold_signals() -> Result<SignalFd> {
     ]
     .into_iter()
     .collect();
+    sys::process::keep_exit_statuses();
     // A log that meets the caller's file size limit is then an error, and not the gateway's end.
     (held | Signal::SIGXFSZ).thread_block()?;
     Ok(SignalFd::with_flags(

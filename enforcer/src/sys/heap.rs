@@ -45,19 +45,14 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// Sets the C library's allocator for a proxy's work: many small blocks, and a large buffer for
-/// each body, whose pages it would otherwise give back and fault in again every time.
+/// Lets the C library reuse the buffer of a large body, whose pages it would otherwise give back and
+/// fault in again for the next. These are the highest values that it can reach by itself.
 #[cfg(target_env = "gnu")]
-pub fn tune() {
-    const KEPT_BYTES: i32 = 8 << 20;
-    for (parameter, value) in [
-        (libc::M_MMAP_THRESHOLD, KEPT_BYTES / 2),
-        (libc::M_TRIM_THRESHOLD, KEPT_BYTES),
-        // These bins are swept at each larger request. The threads' caches do their job.
-        (libc::M_MXFAST, 0),
-    ] {
-        // SAFETY: `mallopt` has no preconditions.
-        unsafe { libc::mallopt(parameter, value) };
+pub fn keep_large_blocks() {
+    // SAFETY: `mallopt` has no preconditions.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
     }
 }
 

@@ -31,6 +31,18 @@ pub fn exit_now(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
+/// Whether a thread's id is also its process's.
+pub fn is_first_thread(thread: i32) -> bool {
+    // SAFETY: the call takes only numbers, and signal 0 is never sent.
+    unsafe { libc::syscall(libc::SYS_tgkill, thread, thread, 0) == 0 }
+}
+
+/// Whoever starts us may have left SIGCHLD ignored, and then the kernel discards exit statuses.
+pub fn keep_exit_statuses() {
+    // SAFETY: the default action runs no handler.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
 fn close_all_but(keep: &[i32]) -> io::Result<()> {
     let mut keep: Vec<u32> = keep.iter().map(|&fd| fd as u32).collect();
     keep.sort_unstable();

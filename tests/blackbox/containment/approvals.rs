@@ -359,3 +359,32 @@ fn a_command_that_needed_no_yes_vouches_for_nothing() {
     assert_ne!(outcome(&mut shell).0, 0);
     assert!(!remote_has_a_ref(&lab));
 }
+
+#[test]
+fn a_yes_covers_no_command_that_its_prompt_hid_as_a_secret() {
+    let lab = Lab::start();
+    lab.write("hiding", r#": 'token="'; touch hidden; : '"'; touch shown"#);
+    lab.write("honest", "touch -- token=0123456789abcdef");
+    let mut shell = lab
+        .session()
+        .policy("[[ask]]\ncommand = 'touch *'")
+        .mode("ask")
+        .shell();
+    start(&mut shell, r#"sh -c "$(cat hiding)""#);
+    let line = answer(&lab, &["approve"])["text"].to_string();
+    assert!(
+        line.contains("touch shown") && !line.contains("hidden"),
+        "{line}"
+    );
+    assert_eq!(
+        answer(&lab, &["deny"])["text"],
+        "exec /usr/bin/touch hidden"
+    );
+    outcome(&mut shell);
+
+    start(&mut shell, r#"sh -c "$(cat honest)""#);
+    answer(&lab, &["approve"]);
+    assert_eq!(outcome(&mut shell).0, 0);
+    let made = lab.sh("ls hidden shown token=*").stdout;
+    assert_eq!(made, "shown\ntoken=0123456789abcdef\n");
+}

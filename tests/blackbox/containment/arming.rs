@@ -362,3 +362,26 @@ fn arming_stops_an_open_websocket() {
         "websocket"
     );
 }
+
+#[test]
+fn a_mount_that_gets_the_id_of_one_that_went_is_still_watched() {
+    const BINDS: usize = 100;
+    if !require("unshare") {
+        return;
+    }
+    let lab = Lab::start();
+    lab.write("app/.env", ENV);
+    let each = |script| format!("for n in $(seq 10); do {script}; done");
+    lab.root_sh(&each("mkdir /tmp/$n && mount -t tmpfs gone /tmp/$n"))
+        .success();
+    let mut shell = lab.session().shell();
+    shell.run("true");
+    lab.root_sh(&each("umount /tmp/$n && rmdir /tmp/$n"))
+        .success();
+    shell.run(&format!(
+        "unshare -Urm sh -ec 'for n in $(seq {BINDS}); do
+            mkdir $n; mount --bind app $n; cat $n/.env
+        done'"
+    ));
+    assert_eq!(of_kind(&shell.finish().audit, "open").len(), BINDS);
+}

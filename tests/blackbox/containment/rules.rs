@@ -118,3 +118,18 @@ fn a_new_file_rule_holds_at_once_for_a_file_that_was_read_before() {
     lab.run(&["enforcer", "policy", "trust"]).success();
     assert_eq!(shell.try_run("cat plans.txt"), (1, String::new()));
 }
+
+#[test]
+fn a_command_rule_holds_in_a_folder_that_only_a_user_namespace_can_search() {
+    if !lab::require("unshare") {
+        return;
+    }
+    let lab = Lab::start();
+    lab.sh("mkdir shut; cp /usr/bin/touch shut; chmod 0 shut")
+        .success();
+    lab.sh("unshare -Ur shut/touch control").success();
+    let session = lab.session().policy("[[deny]]\ncommand = 'touch *'");
+    let run = session.sh("unshare -Ur shut/touch made");
+    run.audit.denial("denied_by_rule");
+    assert_eq!(lab.sh("ls control made").stdout, "control\n");
+}

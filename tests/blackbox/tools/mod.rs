@@ -7,6 +7,7 @@ mod control;
 mod fidelity;
 pub mod git;
 mod grpc;
+mod logins;
 mod multiplexing;
 mod names;
 mod office_proxy;

@@ -54,3 +54,37 @@ fn a_grpc_call_moves_to_a_new_connection_after_goaway() {
     assert_eq!(run.success(), "2\n1\n0\n");
     assert_eq!(run.audit.requests().len(), 3);
 }
+
+#[test]
+fn a_post_that_the_server_turns_away_unread_is_sent_again() {
+    if !installed(&["node"]) {
+        return;
+    }
+    let lab = Lab::start();
+    // A connection serves one request. It refuses the next, or fails it after reading it.
+    let server = format!(
+        "node -e \"let bodies = '';
+        http2.createServer().on('session', c => c.on('stream', (s, head) => {{
+            s.on('error', () => {{}});
+            if (s.id > 1 && head[':path'] == '/refuse') return s.close(7);
+            s.on('data', body => {{
+                bodies += body;
+                if (s.id > 1) return s.close(2);
+                s.respond();
+                s.end(bodies);
+            }});
+        }})).listen(8080, '{SPARE_V4}')\""
+    );
+    let _server = servers::start(&lab, 8080, &server);
+    let mut shell = session(&lab).allow(&format!("{OWN}:8080")).shell();
+    let mut post = |body: &str, path: &str| {
+        let curl = "curl -sf --http2-prior-knowledge -w ' %{http_code}'";
+        shell
+            .try_run(&format!("{curl} -d {body} http://{OWN}:8080/{path}"))
+            .1
+    };
+    assert_eq!(post("a", "refuse"), "a 200");
+    assert_eq!(post("b", "refuse"), "ab 200");
+    assert_eq!(post("c", "fail"), " 502");
+    assert_eq!(post("d", "refuse"), "abcd 200");
+}

@@ -128,3 +128,17 @@ fn w_01_32_bit_and_x32_calls_make_no_socket() {
         );
     }
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_32_bit_exec_is_judged_as_the_kernel_reads_it() {
+    let lab = lab_with_probe();
+    let mut shell = lab
+        .session()
+        .policy("[[deny]]\ncommand = 'touch denied'")
+        .shell();
+    shell.run("probe exec-32 /usr/bin/touch allowed");
+    let denied = fails(&mut shell, "probe exec-32 /usr/bin/touch denied");
+    assert_eq!(denied, "execve EACCES");
+    assert_eq!(lab.sh("ls allowed denied").stdout, "allowed\n");
+}

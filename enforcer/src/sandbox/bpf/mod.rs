@@ -9,7 +9,7 @@ use aya::programs::{CgroupAttachMode, CgroupSkbAttachType, Program};
 use aya::{Ebpf, EbpfLoader};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-pub use self::events::{Events, HostPorts, Ring};
+pub use self::events::{Events, Ring, Shared};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("programs.o");
 

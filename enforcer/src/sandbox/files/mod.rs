@@ -1,5 +1,6 @@
 //! The session's view of the file system: the host's, less what leads out of it.
 
+pub mod certificate_formats;
 mod guards;
 mod kernel;
 pub mod name_service;

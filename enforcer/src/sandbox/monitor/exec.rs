@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::caller::{self, Caller};
-use super::files::path_of;
+use super::caller::Caller;
 use super::filter::PathArgument;
+use super::paths::path_of;
+use super::process::process_of;
 use super::{Monitor, Question};
 use crate::policy::{Exec, Process};
 use crate::sys::seccomp::Answer;
@@ -42,18 +43,21 @@ fn lossy(path: PathBuf) -> PathBuf {
     path.to_string_lossy().into_owned().into()
 }
 
+fn fails_for(caller: &Caller<'_>, ours: &io::Error) -> bool {
+    match ours.raw_os_error() {
+        // In a user namespace it can search the user's own folders, whatever their modes.
+        Some(libc::EACCES) => caller.shares_our_root,
+        other => matches!(other, Some(libc::ENOENT | libc::ENOTDIR)),
+    }
+}
+
 impl Monitor {
     pub(super) fn exec(&self, caller: &Caller<'_>, path: PathArgument) -> io::Result<Answer> {
         let named = caller.path(path)?;
-        let program = match caller.file(path) {
+        let program = match caller.resolve(path, &named) {
             Ok(file) => path_of(&file).unwrap_or(named),
             // A search of the path tries each folder in turn. The kernel will refuse these too.
-            Err(error)
-                if matches!(
-                    error.raw_os_error(),
-                    Some(libc::ENOENT | libc::ENOTDIR | libc::EACCES)
-                ) && !named.starts_with("/proc") =>
-            {
+            Err(error) if fails_for(caller, &error) && !named.starts_with("/proc") => {
                 return Ok(Answer::Proceed);
             }
             Err(_) => named,
@@ -87,7 +91,7 @@ impl Monitor {
     }
 
     pub(super) fn last_known(&self, pid: i32) -> Process {
-        let mut process = caller::process_of(pid, pid);
+        let mut process = process_of(pid, pid);
         if process.exe.is_empty() {
             process.exe = self
                 .programs

@@ -110,6 +110,7 @@ const NESTING: When = Flagged(0, libc::CLONE_NEWUSER | libc::CLONE_NEWNS);
 /// The same on every architecture. Its flags are in memory, where no filter sees them, so it is
 /// made to look absent, and the C library falls back to `clone`.
 const CLONE3: i32 = 435;
+const OPEN_TREE_ATTR: libc::c_long = 467;
 
 const NATIVE: Table = &[
     (libc::SYS_execve, Always, EXECVE),
@@ -123,6 +124,7 @@ const NATIVE: Table = &[
     (libc::SYS_renameat2, Always, RENAMEAT2),
     (libc::SYS_mount, Always, Syscall::Mount),
     (libc::SYS_open_tree, Always, Syscall::OpenTree),
+    (OPEN_TREE_ATTR, Always, Syscall::OpenTree),
     (libc::SYS_fsopen, Always, Syscall::OpenFileSystem),
     (libc::SYS_clone, NESTING, Syscall::Nest),
     (libc::SYS_unshare, NESTING, Syscall::Nest),
@@ -170,6 +172,7 @@ const ARCHITECTURES: [(u32, Table); 2] = [
             (353, Always, RENAMEAT2),
             (21, Always, Syscall::Mount),
             (428, Always, Syscall::OpenTree),
+            (OPEN_TREE_ATTR, Always, Syscall::OpenTree),
             (430, Always, Syscall::OpenFileSystem),
             (120, NESTING, Syscall::Nest), // clone
             (310, NESTING, Syscall::Nest), // unshare
@@ -198,6 +201,7 @@ const ARCHITECTURES: [(u32, Table); 2] = [
             (382, Always, RENAMEAT2),
             (21, Always, Syscall::Mount),
             (428, Always, Syscall::OpenTree),
+            (OPEN_TREE_ATTR, Always, Syscall::OpenTree),
             (430, Always, Syscall::OpenFileSystem),
             (120, NESTING, Syscall::Nest), // clone
             (337, NESTING, Syscall::Nest), // unshare

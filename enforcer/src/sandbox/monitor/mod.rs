@@ -6,6 +6,8 @@ mod exec;
 mod files;
 mod filter;
 mod memory;
+mod paths;
+mod process;
 mod sockets;
 mod unix;
 
@@ -16,7 +18,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,8 @@ use crate::sys::seccomp::{Answer, Listener, Trapped};
 
 /// Calls that can wait at once, in a blocking connect or for a person. Further ones queue.
 const MOST_WORKERS: usize = 512;
+/// The kernel wakes all of them for each call.
+const MOST_IDLE: usize = 4;
 const WORKER_STACK: usize = 512 << 10;
 
 /// The session, as the monitor sees it.
@@ -55,7 +58,7 @@ pub struct Asker<'a> {
 
 impl Asker<'_> {
     pub fn lineage(&self) -> Lineage {
-        caller::lineage(self.process.pid)
+        process::lineage(self.process.pid)
     }
 }
 
@@ -86,8 +89,6 @@ pub struct Monitor {
     programs: exec::Programs,
     workers: AtomicUsize,
     idle: AtomicUsize,
-    /// The kernel wakes every thread that waits for a call, so only one does.
-    listening: Mutex<()>,
 }
 
 impl Monitor {
@@ -107,7 +108,6 @@ impl Monitor {
             unix: unix::KnownSockets::new(granted_sockets),
             workers: AtomicUsize::new(0),
             idle: AtomicUsize::new(0),
-            listening: Mutex::default(),
         });
         monitor.judge.clone().start(monitor.clone())?;
         let holder = monitor.clone();
@@ -140,14 +140,18 @@ impl Monitor {
             let answer = self
                 .handle(&call)
                 .unwrap_or_else(|error| Answer::Fail(error.raw_os_error().unwrap_or(libc::EPERM)));
-            self.idle.fetch_add(1, SeqCst);
+            let one_more = |idle| (idle < MOST_IDLE).then_some(idle + 1);
+            let is_needed = self.idle.fetch_update(SeqCst, SeqCst, one_more).is_ok();
             let _ = self.listener.answer(&call, answer);
+            if !is_needed {
+                self.workers.fetch_sub(1, SeqCst);
+                return;
+            }
         }
     }
 
-    /// `None` once the agent's last process has gone, when receiving fails without waiting.
+    /// `None` once the agent's last process has gone. Before Linux 6.11 it then waits for ever.
     fn next_call(&self) -> Option<Trapped> {
-        let _alone = self.listening.lock();
         loop {
             if let Ok(call) = self.listener.receive() {
                 return Some(call);
@@ -160,7 +164,7 @@ impl Monitor {
     }
 
     fn handle(&self, call: &Trapped) -> io::Result<Answer> {
-        let caller = Caller::of(&self.listener, call)?;
+        let caller = Caller::of(&self.listener, call, !self.files.has_nested())?;
         match filter::identify(call) {
             Syscall::Socket => self.socket(&caller),
             Syscall::SocketPair => self.socket_pair(&caller),

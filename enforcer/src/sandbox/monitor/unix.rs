@@ -4,17 +4,18 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use caps::Capability;
 use parking_lot::Mutex;
-use rustix::fs::{FileType, Mode, OFlags, Stat};
+use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 
 use super::caller::Caller;
+use super::paths::{link_to, pin};
 use super::{Monitor, Question, Refusal, datagram};
 use crate::sandbox::privileges;
 use crate::sys;
@@ -41,9 +42,7 @@ pub struct KnownSockets {
 
 impl KnownSockets {
     pub fn new(granted: &[PathBuf]) -> Self {
-        let files = granted.iter().filter_map(|path| {
-            rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()
-        });
+        let files = granted.iter().filter_map(|path| pin(path).ok());
         let granted = files.filter_map(|file| Some((inode(&rustix::fs::fstat(&file).ok()?), file)));
         Self {
             granted: granted.collect(),
@@ -131,7 +130,7 @@ impl Monitor {
         if FileType::from_raw_mode(stat.st_mode) != FileType::Socket {
             return Err(Errno::CONNREFUSED.into());
         }
-        let link = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let link = link_to(&file);
         let mut unproven = None;
         if !self.unix.is_inside(&stat) {
             let real = std::fs::read_link(&link)?;
@@ -147,7 +146,11 @@ impl Monitor {
             }
             unproven = Some(real).filter(|_| !self.unix.granted.contains_key(&inode(&stat)));
         }
-        let address = [&(libc::AF_UNIX as u16).to_ne_bytes(), link.as_bytes()].concat();
+        let address = [
+            &(libc::AF_UNIX as u16).to_ne_bytes(),
+            link.as_os_str().as_bytes(),
+        ]
+        .concat();
         Ok(Target {
             address,
             _pinned: Some(file),

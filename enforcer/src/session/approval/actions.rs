@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::wording::visible_commands;
 use crate::policy::{Decision, Engine, Exec, Reason};
 use crate::sandbox::monitor::Lineage;
 
@@ -25,8 +26,8 @@ impl Actions {
         let Some(&process) = lineage.first() else {
             return;
         };
-        let mut shown = engine.commands_shown(exec);
-        let moves_data = shown.is_empty() && exec.moves_data();
+        let moves_data = engine.commands_shown(exec).is_empty() && exec.moves_data();
+        let mut shown = visible_commands(engine, exec);
         shown.push(exec.argv.clone());
         self.0.push_front(Action {
             process,

@@ -3,6 +3,7 @@
 mod actions;
 mod prompt;
 mod queue;
+mod wording;
 
 use serde::{Deserialize, Serialize};
 

@@ -1,17 +1,15 @@
 //! The questions that wait for an answer. Calls that would show the same prompt share one.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::Pending;
-use crate::audit::{self, ApprovalOutcome, Event};
+use crate::audit::{ApprovalOutcome, Event};
 use crate::gateway::{Authority, Caller};
-use crate::policy::{
-    Answer, Call, Containment, Decision, Extent, Reason, Ruling, Verdict, printable,
-};
+use crate::policy::{Answer, Call, Decision, Extent, Reason, Ruling, Verdict, printable};
 use crate::session::live::Live;
 
 const MOST_QUESTIONS: usize = 64;
@@ -32,7 +30,7 @@ struct Waiting {
 }
 
 pub struct Queue {
-    session: String,
+    pub(super) session: String,
     has_terminal: bool,
     waiting: Mutex<Waiting>,
     /// Signals each change to the above.
@@ -176,69 +174,6 @@ impl Live {
         waiting.questions.push(question.into());
         self.questions.changed.send_replace(());
         waiting.questions.last().cloned()
-    }
-
-    fn describe(&self, call: &Call, caller: &Caller, decision: &Decision) -> Pending {
-        let engine = self.engine();
-        let scanner = engine.scanner();
-        let sticky = self.containment().0 == Some(Containment::Sticky);
-        let (this, again) = match call {
-            Call::Exec(exec) if !engine.commands_shown(exec).is_empty() => {
-                ("this line and the commands in it", "this exact line".into())
-            }
-            Call::Exec(_) => ("this command", "this exact command".into()),
-            Call::Open(_) => ("this open", "this file".into()),
-            _ => (
-                "this call",
-                audit::shown(scanner, &Extent::Session.subject(call)),
-            ),
-        };
-        let replay = Some(engine.policy().approval.replay)
-            .filter(|&replay| !sticky && replay > Duration::ZERO);
-        let text = match call {
-            Call::Exec(exec) => Call::Exec(crate::policy::Exec {
-                argv: scanner.redact_argv(&exec.argv),
-                ..exec.clone()
-            })
-            .to_string(),
-            _ => call.to_string(),
-        };
-        Pending {
-            id: String::new(),
-            session: self.questions.session.clone(),
-            process: audit::redact_process(scanner, caller.as_deref()),
-            call: audit::describe_call(scanner, call),
-            text: printable(&scanner.redact(&text)).into_owned(),
-            reasons: decision.reasons.clone(),
-            why: self.redact(&self.reason_in_words(decision)),
-            score: decision.score.total(),
-            covers: replay.map_or_else(
-                || format!("{this}, once"),
-                |replay| format!("{this}, and the same again for {} s", replay.as_secs()),
-            ),
-            covers_for_session: (!sticky).then(|| format!("{again} until the session ends")),
-            seconds_left: 0,
-        }
-    }
-
-    fn reason_in_words(&self, decision: &Decision) -> String {
-        let mut words: Vec<String> = decision.detail.iter().cloned().collect();
-        for reason in &decision.reasons {
-            words.push(match reason {
-                Reason::SessionContained => format!(
-                    "the session has opened {}",
-                    self.armed_by().unwrap_or_default()
-                ),
-                Reason::HostNotAllowed => "no rule allows this host".to_owned(),
-                _ if decision.detail.is_some()
-                    && !(Reason::HostNotAllowed..=Reason::ProtocolNotAllowed).contains(reason) =>
-                {
-                    continue;
-                }
-                other => other.to_string().replace('_', " "),
-            });
-        }
-        words.join("; ")
     }
 
     /// Answers a question on a person's word. `by` says where it was given.

@@ -13,7 +13,8 @@ use nix::unistd::{AccessFlags, access, mkdtemp};
 
 use crate::config::{Variables, real_path};
 use crate::sandbox::environment::Environment;
-use crate::sandbox::files::trust_store::{Roots, pem};
+use crate::sandbox::files::certificate_formats::pem;
+use crate::sandbox::files::trust_store::Roots;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

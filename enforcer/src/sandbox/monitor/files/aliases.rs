@@ -1,16 +1,17 @@
 //! A file of interest keeps its first name, whatever links, renames and mounts give it later.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use nix::sys::fanotify::MarkFlags;
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
-use std::os::fd::OwnedFd;
+use rustix::fs::{CWD, FileType, Mode, ResolveFlags};
 use walkdir::WalkDir;
 
-use super::{FileId, Files, Known, link_to, path_of, stat_at};
+use super::{FileId, Files, Known, stat_at};
 use crate::sandbox::monitor::caller::Caller;
 use crate::sandbox::monitor::filter::{self, PathArgument, Renaming};
+use crate::sandbox::monitor::paths::{HANDLE, link_to, path_of};
 use crate::sandbox::monitor::{Monitor, Question};
 use crate::sys::seccomp::Answer;
 
@@ -133,11 +134,10 @@ impl Named {
     /// A symbolic link counts as no file: moving one moves nothing that it leads to.
     fn itself(caller: &Caller<'_>, argument: PathArgument) -> io::Result<Self> {
         let (folder, name) = caller.entry(argument)?;
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
         let file = rustix::fs::openat2(
             &folder,
             &name,
-            flags,
+            HANDLE,
             Mode::empty(),
             ResolveFlags::NO_SYMLINKS,
         );

@@ -10,21 +10,21 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use nix::sys::fanotify::{MarkFlags, MaskFlags};
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::CWD;
 use rustix::mount::{
     self, FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, UnmountFlags,
 };
 
-use super::{Files, link_to, stat_at};
+use super::{Files, stat_at};
 use crate::sandbox::files::EMPTY_FOLDERS;
+use crate::sandbox::monitor::paths::{link_to, pin};
 
 /// With more, the namespace is refused.
 const MOST_COVERS: usize = 4096;
 
 impl Files {
     pub(super) fn is_covered(&self, path: &Path) -> bool {
-        self.is_ruled(path)
-            && stat_at(CWD, path).is_ok_and(|stat| !self.mounts.contains_key(&stat.stx_mnt_id))
+        self.is_ruled(path) && stat_at(CWD, path).is_ok_and(|stat| !self.is_on_own_mount(&stat))
     }
 
     /// Needs `CAP_SYS_ADMIN`.
@@ -52,10 +52,7 @@ impl Files {
             return Ok(());
         };
         let [empty, stage] = EMPTY_FOLDERS.map(Path::new);
-        let overlay = overlay_of(
-            &rustix::fs::open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?,
-            empty,
-        )?;
+        let overlay = overlay_of(&pin(folder)?, empty)?;
         let flags = MarkFlags::FAN_MARK_ADD | MarkFlags::FAN_MARK_FILESYSTEM;
         self.held
             .mark(flags, MaskFlags::FAN_OPEN_PERM, &overlay, Some("."))?;

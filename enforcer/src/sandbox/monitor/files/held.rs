@@ -9,7 +9,7 @@ use nix::sys::fanotify::{FanotifyResponse, Response};
 
 use super::{Files, stat_at};
 use crate::policy::{Access, Open};
-use crate::sandbox::monitor::{Asker, Monitor, Question, WORKER_STACK, caller};
+use crate::sandbox::monitor::{Asker, Monitor, Question, WORKER_STACK, process};
 use crate::sys::fanotify::{self, Event};
 
 impl Files {
@@ -51,7 +51,7 @@ impl Monitor {
         let (files, stat) = (&self.files, stat_at(file, "")?);
         if files.mounts.contains_key(&stat.stx_mnt_id) {
             let [held, _] = files.groups();
-            return Ok(files.names_of(file, &stat, held));
+            return Ok(files.names_of(file, &stat, true, held));
         }
         // Any other mount is a cover, and is there for its one file.
         let name = files.known.lock().names.get(&(&stat).into()).cloned();
@@ -62,8 +62,8 @@ impl Monitor {
     fn judge_aside(self: &Arc<Self>, pid: i32, file: Arc<OwnedFd>, names: Vec<PathBuf>) {
         let (monitor, opened) = (self.clone(), file.clone());
         let judge = move || {
-            let process = caller::process_of(pid, pid);
-            let is_waiting = || caller::is_alive(pid);
+            let is_waiting = || process::is_alive(pid);
+            let process = process::process_of(pid, pid);
             let asker = Asker {
                 process: &process,
                 is_waiting: &is_waiting,

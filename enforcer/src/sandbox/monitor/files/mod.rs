@@ -12,18 +12,19 @@ mod nested;
 
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use caps::Capability;
 use nix::sys::fanotify::{EventFFlags, Fanotify, InitFlags, MarkFlags, MaskFlags};
 use parking_lot::{Mutex, RwLock};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, Statx, StatxFlags};
+use rustix::fs::{AtFlags, CWD, Statx, StatxFlags};
 
 pub use self::nested::Sighting;
+use super::paths::path_of;
 use crate::policy::{FilePattern, Sensitivity};
 use crate::sandbox::files::{RUN_FOLDER, mount_table};
 use crate::sandbox::identity::Identity;
@@ -72,20 +73,6 @@ fn stat_at(folder: impl AsFd, path: impl AsRef<Path>) -> io::Result<Statx> {
     )?)
 }
 
-fn link_to(file: &impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
-}
-
-/// The path by which `file` was opened, with every link followed.
-pub(super) fn path_of(file: &OwnedFd) -> io::Result<PathBuf> {
-    let path = std::fs::read_link(link_to(file))?;
-    let unlinked = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
-    Ok(unlinked.map_or_else(
-        || path.clone(),
-        |name| std::ffi::OsStr::from_bytes(name).into(),
-    ))
-}
-
 #[derive(Default)]
 struct Known {
     /// Files of interest, by the name under which we first met them.
@@ -103,7 +90,9 @@ pub struct Files {
     mounts: HashMap<u64, PathBuf>,
     known: Mutex<Known>,
     searched_project: Once,
-    nesting: Mutex<nested::Nesting>,
+    has_nested: AtomicBool,
+    /// Held while a nesting is prepared, or sightings are fetched.
+    nesting: Mutex<()>,
 }
 
 impl Files {
@@ -130,14 +119,12 @@ impl Files {
                 .any(|own| path.starts_with(own))
                 && path != Path::new("/dev/shm");
             let mark = || {
-                let handle =
-                    rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-                if stat_at(&handle, "")?.stx_mnt_id != id {
-                    return io::Result::Ok(None);
+                if stat_at(CWD, &path)?.stx_mnt_id != id {
+                    return io::Result::Ok(false);
                 }
                 let flags = MarkFlags::FAN_MARK_ADD | MarkFlags::FAN_MARK_MOUNT;
                 held.mark(flags, MaskFlags::FAN_OPEN_PERM, CWD, Some(&path))?;
-                Ok(Some(handle))
+                Ok(true)
             };
             if is_ours || mount.fs_type == "autofs" {
                 continue;
@@ -150,15 +137,9 @@ impl Files {
                 outcome => outcome,
             };
             match marked {
-                Ok(Some(handle)) => {
-                    // A bound file's mount goes when the host replaces the file. Held, it keeps its id.
-                    if mount.root != "/" {
-                        std::mem::forget(handle);
-                    }
-                    mounts.insert(id, path);
-                }
+                Ok(true) => drop(mounts.insert(id, path)),
                 // It is covered by another, or dead, or out of the user's reach as well.
-                Ok(None) => {}
+                Ok(false) => {}
                 Err(error) if is_out_of_reach(&error) => {}
                 Err(error) => {
                     return Err(error).with_context(|| format!("watch {}", path.display()));
@@ -174,6 +155,7 @@ impl Files {
             mounts,
             known: Mutex::default(),
             searched_project: Once::new(),
+            has_nested: AtomicBool::new(false),
             nesting: Mutex::default(),
         })
     }
@@ -189,6 +171,12 @@ impl Files {
 
     fn is_of_interest(&self, path: &Path) -> bool {
         Sensitivity::of(path).is_some() || self.is_ruled(path)
+    }
+
+    /// A mount goes when the host removes its mount point, and its id may pass to one of the agent's.
+    fn is_on_own_mount(&self, stat: &Statx) -> bool {
+        let is_there = |path| stat_at(CWD, path).is_ok_and(|it| it.stx_mnt_id == stat.stx_mnt_id);
+        self.mounts.get(&stat.stx_mnt_id).is_some_and(is_there)
     }
 
     fn groups(&self) -> [(&Fanotify, MaskFlags); 2] {
@@ -220,6 +208,7 @@ impl Files {
         &self,
         file: &OwnedFd,
         stat: &Statx,
+        is_on_own_mount: bool,
         (group, events): (&Fanotify, MaskFlags),
     ) -> Vec<PathBuf> {
         // Only a search can find the other names of a hard link.
@@ -234,7 +223,7 @@ impl Files {
         }
         // A path too long for the kernel to give is no way out: such a file can still be known.
         let mut path = path_of(file).ok();
-        if !self.mounts.contains_key(&stat.stx_mnt_id) {
+        if !is_on_own_mount {
             path = path.map(|path| self.in_our_view(path, stat));
         }
         let path = path.filter(|path| self.is_of_interest(path));

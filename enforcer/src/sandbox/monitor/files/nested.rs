@@ -7,6 +7,7 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use caps::Capability;
@@ -27,11 +28,6 @@ const LAST_FETCH_TIME: Duration = Duration::from_secs(5);
 const UNMARK_TIME: Duration = Duration::from_micros(500);
 const SETTLED_SECONDS: i64 = 60;
 
-#[derive(Default)]
-pub struct Nesting {
-    pub(super) begun: bool,
-}
-
 pub enum Sighting {
     Open {
         path: PathBuf,
@@ -43,13 +39,17 @@ pub enum Sighting {
 }
 
 impl Files {
+    pub fn has_nested(&self) -> bool {
+        self.has_nested.load(SeqCst)
+    }
+
     /// Before the agent makes a user or mount namespace.
     pub fn before_nesting(&self) -> io::Result<()> {
-        let mut nesting = self.nesting.lock();
+        let _preparing = self.nesting.lock();
         privileges::using(Capability::CAP_SYS_ADMIN, || {
-            if !nesting.begun {
+            if !self.has_nested() {
                 self.watch_file_systems()?;
-                nesting.begun = true;
+                self.has_nested.store(true, SeqCst);
             }
             self.cover_ruled_files()
         })
@@ -120,7 +120,7 @@ impl Files {
             && now - stat.stx_ctime.tv_sec > SETTLED_SECONDS
         {
             let [_, seen] = self.groups();
-            self.names_of(file, &stat, seen);
+            self.names_of(file, &stat, false, seen);
         }
     }
 
@@ -165,15 +165,14 @@ impl Monitor {
         let (files, Ok(stat)) = (&self.files, stat_at(file, "")) else {
             return Some(Sighting::Lost);
         };
-        let [_, seen] = files.groups();
-
+        let ([_, seen], is_on_own_mount) = (files.groups(), files.is_on_own_mount(&stat));
         let path = files
-            .names_of(file, &stat, seen)
+            .names_of(file, &stat, is_on_own_mount, seen)
             .into_iter()
             .rev()
             .max_by_key(|name| crate::policy::Sensitivity::of(name))?;
         // Those were held and judged, the second kind at its cover.
-        if files.mounts.contains_key(&stat.stx_mnt_id) || files.is_covered(&path) {
+        if is_on_own_mount || files.is_covered(&path) {
             return None;
         }
         Some(

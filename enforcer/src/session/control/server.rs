@@ -1,0 +1,119 @@
+//! The gateway's end of the control socket.
+
+use std::io;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+
+use super::{Command, PATIENCE, Reply, Status};
+use crate::audit::{Counts, Event};
+use crate::gateway::Authority;
+use crate::policy::Containment;
+use crate::session::live::Live;
+
+const LONGEST_COMMAND: u64 = 64 << 20;
+
+struct Server {
+    live: Arc<Live>,
+    at_start: Status,
+    started: Instant,
+}
+
+/// Serves on the current runtime. `start` is the session's first record.
+pub(in crate::session) fn serve(
+    listener: UnixListener,
+    live: Arc<Live>,
+    (session, log): (&str, &Path),
+    start: &Event,
+) -> Result<()> {
+    let Event::SessionStart {
+        command,
+        project,
+        mode,
+        ..
+    } = start.clone()
+    else {
+        bail!("not a session's start")
+    };
+    let pid = nix::unistd::getppid().as_raw();
+    let at_start = Status {
+        id: session.to_owned(),
+        command,
+        project,
+        pid,
+        mode,
+        uptime_seconds: 0,
+        counts: Counts::default(),
+        containment: None,
+        containment_seconds_left: None,
+        log: log.to_string_lossy().into_owned(),
+        pending: Vec::new(),
+    };
+    let server = Arc::new(Server {
+        live,
+        at_start,
+        started: Instant::now(),
+    });
+    let listener = tokio::net::UnixListener::from_std(listener)?;
+    tokio::spawn(async move {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(server.clone().converse(stream))),
+                Err(_out_of_descriptors) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    });
+    Ok(())
+}
+
+impl Server {
+    async fn converse(self: Arc<Self>, mut stream: tokio::net::UnixStream) -> io::Result<()> {
+        if ![0, nix::unistd::getuid().as_raw()].contains(&stream.peer_cred()?.uid()) {
+            return Ok(());
+        }
+        let mut line = String::new();
+        tokio::time::timeout(
+            PATIENCE,
+            BufReader::new((&mut stream).take(LONGEST_COMMAND)).read_line(&mut line),
+        )
+        .await??;
+        let (live, done) = (&self.live, |()| Reply::Done);
+        let reply = match serde_json::from_str(&line) {
+            Ok(Command::Status) => Ok(Reply::Status(self.status().into())),
+            Ok(Command::Answer(id, answer)) => live.answer(&id, answer, "control socket").map(done),
+            Ok(Command::Allow(target)) => live.grant(&target).map(done),
+            Ok(Command::Apply(layers)) => match live.apply(&layers) {
+                Ok(false) => Ok(Reply::Unchanged),
+                outcome => outcome.map(|_| Reply::Done),
+            },
+            Ok(Command::Watch) => {
+                live.questions.attend(stream.read_u8()).await;
+                return Ok(());
+            }
+            Err(error) => Err(error.to_string()),
+        };
+        let line = serde_json::to_string(&reply.unwrap_or_else(Reply::Error))? + "\n";
+        stream.write_all(line.as_bytes()).await
+    }
+
+    fn status(&self) -> Status {
+        self.live.catch_up_on_opens();
+        let (containment, left) = self.live.containment();
+        let counts = self.live.log.lock().counts();
+        Status {
+            mode: self.live.engine().policy().mode,
+            uptime_seconds: self.started.elapsed().as_secs(),
+            counts,
+            containment,
+            containment_seconds_left: left
+                .filter(|_| containment == Some(Containment::Window))
+                .map(|left| left.as_secs()),
+            pending: self.live.questions.pending(),
+            ..self.at_start.clone()
+        }
+    }
+}
