@@ -12,9 +12,9 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::Asker;
-use super::filter::{self, PathArgument};
 use super::memory::Memory;
 use super::process::{pid_of, process_of, prying};
+use super::syscalls::{self, PathArgument};
 use crate::policy::Process;
 use crate::sys::seccomp::{Listener, Trapped};
 
@@ -59,7 +59,7 @@ impl<'a> Caller<'a> {
 
     pub fn size(&self, argument: usize) -> usize {
         // The kernel reads only the low half of a 32-bit call's registers, but shows us all.
-        let unused_bits = 64 - 8 * filter::pointer_size(self.call);
+        let unused_bits = 64 - 8 * syscalls::pointer_size(self.call);
         (self.call.args[argument] << unused_bits >> unused_bits) as usize
     }
 
@@ -132,7 +132,7 @@ impl<'a> Caller<'a> {
 
     /// The strings of the array that an argument points to, as `execve` takes them.
     pub fn strings(&self, argument: usize) -> io::Result<Vec<String>> {
-        Memory::of(self).strings(self.size(argument), filter::pointer_size(self.call))
+        Memory::of(self).strings(self.size(argument), syscalls::pointer_size(self.call))
     }
 
     /// The socket address in an argument and the next.

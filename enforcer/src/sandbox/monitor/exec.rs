@@ -11,9 +11,9 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::caller::Caller;
-use super::filter::PathArgument;
 use super::paths::path_of;
 use super::process::process_of;
+use super::syscalls::PathArgument;
 use super::{Monitor, Question};
 use crate::policy::{Exec, Process};
 use crate::sys::seccomp::Answer;

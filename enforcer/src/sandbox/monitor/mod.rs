@@ -9,6 +9,7 @@ mod memory;
 mod paths;
 mod process;
 mod sockets;
+mod syscalls;
 mod unix;
 
 use std::io;
@@ -23,8 +24,8 @@ use serde::{Deserialize, Serialize};
 
 use self::caller::Caller;
 pub use self::files::{Files, Scope as FileScope, Sighting};
-use self::filter::Syscall;
 pub use self::filter::filter;
+use self::syscalls::Syscall;
 use crate::policy::{Exec, FilePattern, Open, Process};
 use crate::sys::seccomp::{Answer, Listener, Trapped};
 
@@ -165,7 +166,7 @@ impl Monitor {
 
     fn handle(&self, call: &Trapped) -> io::Result<Answer> {
         let caller = Caller::of(&self.listener, call, !self.files.has_nested())?;
-        match filter::identify(call) {
+        match syscalls::identify(call) {
             Syscall::Socket => self.socket(&caller),
             Syscall::SocketPair => self.socket_pair(&caller),
             Syscall::Connect => self.connect(&caller),
@@ -178,9 +179,9 @@ impl Monitor {
             Syscall::Exec(path) => self.exec(&caller, path),
             Syscall::Rename(renaming) => self.before_rename(&caller, renaming),
             Syscall::Mount if caller.size(3) as u64 & (libc::MS_BIND | libc::MS_MOVE) != 0 => {
-                Ok(self.before_bind_mount(&caller, filter::plain(0)))
+                Ok(self.before_bind_mount(&caller, syscalls::plain(0)))
             }
-            Syscall::OpenTree => Ok(self.before_bind_mount(&caller, filter::at(0))),
+            Syscall::OpenTree => Ok(self.before_bind_mount(&caller, syscalls::at(0))),
             Syscall::Mount => Ok(self.before_new_file_system(&caller, 2)),
             Syscall::OpenFileSystem => Ok(self.before_new_file_system(&caller, 0)),
             Syscall::Nest => self.files.before_nesting().map(|()| Answer::Proceed),

@@ -10,8 +10,8 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::caller::Caller;
-use super::filter::PathArgument;
 use super::process::prying;
+use super::syscalls::PathArgument;
 
 pub const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 

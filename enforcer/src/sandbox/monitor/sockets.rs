@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 
 use super::caller::Caller;
-use super::filter::SOCKET_TYPE_MASK;
+use super::syscalls::SOCKET_TYPE_MASK;
 use super::{Monitor, datagram};
 use crate::sys;
 use crate::sys::seccomp::Answer;

@@ -10,8 +10,8 @@ use walkdir::WalkDir;
 
 use super::{FileId, Files, Known, stat_at};
 use crate::sandbox::monitor::caller::Caller;
-use crate::sandbox::monitor::filter::{self, PathArgument, Renaming};
 use crate::sandbox::monitor::paths::{HANDLE, link_to, path_of};
+use crate::sandbox::monitor::syscalls::{self, PathArgument, Renaming};
 use crate::sandbox::monitor::{Monitor, Question};
 use crate::sys::seccomp::Answer;
 
@@ -230,7 +230,7 @@ impl Monitor {
         caller: &Caller<'_>,
         kind: usize,
     ) -> Answer {
-        match caller.path(filter::plain(kind)) {
+        match caller.path(syscalls::plain(kind)) {
             Ok(kind) if kind == Path::new("overlay") => {
                 self.refuse(caller, "mount(overlay)".to_owned(), libc::ENODEV)
             }
