@@ -57,8 +57,10 @@ impl Variables {
             .take_while(|part| !part.contains(['*', '?', '[', '{']))
             .count();
         root.extend(&parts[..fixed]);
-        let below = (fixed < parts.len()).then(|| parts[fixed..].join("/"));
         let real = real_path(&root);
+        let below = (fixed < parts.len()).then(|| parts[fixed..].join("/"));
+        // Listing a folder is never judged, so a rule for the folder alone would do nothing.
+        let below = below.or_else(|| (!opens_socket && real.is_dir()).then(|| "**".to_owned()));
         // tmux and editors keep a link to the ssh agent of the latest login.
         let is_ssh_agent = variable == Some("SSH_AUTH_SOCK") && is_named_as_ssh_agent(&real);
         if opens_socket

@@ -133,3 +133,14 @@ fn a_command_rule_holds_in_a_folder_that_only_a_user_namespace_can_search() {
     run.audit.denial("denied_by_rule");
     assert_eq!(lab.sh("ls control made").stdout, "control\n");
 }
+
+#[test]
+fn a_file_rule_that_names_a_folder_covers_what_it_holds() {
+    let lab = Lab::start();
+    lab.write("taxes/2030/return", "shut");
+    lab.write("taxes.txt", "open");
+    let session = lab.session().policy("[[deny]]\nfile = '$PROJECT/taxes'");
+    let run = session.sh("cat taxes/2030/return taxes.txt");
+    assert_eq!(run.stdout, "open");
+    run.audit.denial("denied_by_rule");
+}
