@@ -1,9 +1,10 @@
 //! `enforcer doctor`, on workstations from which one thing has been taken away.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use lab::{Lab, Output, User};
 
+use crate::support::assert_nothing_is_left;
 use crate::ways_out::support::lab_with_probe;
 
 const AS_DEV: &str = "setpriv --reuid dev --regid dev --init-groups";
@@ -20,9 +21,8 @@ fn assert_says(report: &Output, text: &str) {
     assert!(report.stdout.contains(text), "no {text:?} in\n{report:?}");
 }
 
-fn assert_nothing_is_left(lab: &Lab) {
-    assert_eq!(lab.processes(), [0; 0]);
-    assert_eq!(lab.cgroups(), [""; 0].map(PathBuf::from));
+fn assert_no_trace(lab: &Lab) {
+    assert_nothing_is_left(lab);
     for folder in ["/run/enforcer", "/var/log/enforcer", "/var/lib/enforcer"] {
         assert!(!Path::new(folder).exists(), "{folder} was left");
     }
@@ -35,8 +35,7 @@ fn diagnose(lab: &Lab, around: &str, failed: &[&str]) -> Output {
     let report = lab.root_sh(&around.replace("{}", "enforcer doctor"));
     assert_eq!(report.code(), 1, "{report:?}");
     assert_eq!(with_verdict(&report, "FAILED"), failed, "{report:?}");
-    assert_eq!(lab.processes(), [0; 0]);
-    assert_eq!(lab.cgroups(), [""; 0].map(PathBuf::from));
+    assert_nothing_is_left(lab);
     let session = "enforcer run -- curl -sf https://api.anthropic.com/";
     let run = lab.root_sh(&around.replace("{}", session));
     assert_ne!(run.code(), 0, "{run:?}");
@@ -68,8 +67,15 @@ fn a_sound_machine_passes_with_no_packet_and_no_trace() {
     assert_says(&report, "sessions run as dev\n");
     assert_eq!(report.stderr, "");
     tap.assert_silent();
-    assert_nothing_is_left(&lab);
+    assert_no_trace(&lab);
     assert_eq!(lab.read("/proc/thread-self/mountinfo"), mounts);
+}
+
+#[test]
+fn a_caller_that_ignores_sigchld_changes_nothing() {
+    let lab = Lab::start();
+    lab.root_sh("env --ignore-signal=CHLD enforcer doctor")
+        .success();
 }
 
 #[test]
@@ -80,7 +86,7 @@ fn an_interruption_leaves_no_trace() {
         doctor.read_until(last_seen);
         lab.root_sh(&format!("kill -INT -{}", doctor.id()));
         doctor.wait();
-        assert_nothing_is_left(&lab);
+        assert_no_trace(&lab);
     }
 }
 

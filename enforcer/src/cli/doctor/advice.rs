@@ -93,6 +93,11 @@ impl Machine {
             Need::Root => "Install sudo and let this user run enforcer with it, or start as root.",
             Need::Kernel if self.is_wsl_1() => WSL_1,
             Need::Kernel => "Use Linux 5.15 or later, with /proc mounted and close_range allowed.",
+            Need::Cgroup | Need::Namespaces | Need::Veth | Need::Ebpf | Need::Seccomp
+                if self.is_old() =>
+            {
+                "This kernel is too old: use Linux 5.15 or later."
+            }
             Need::Capabilities => {
                 "Start enforcer as the machine's own root, with every capability.\n\
                  In a systemd unit, remove CapabilityBoundingSet= and PrivateUsers=."
@@ -160,11 +165,8 @@ impl Machine {
         if self.is_wsl_1() || failed.iter().all(is_plain) {
             return Vec::new();
         }
-        let (major, minor) = OLDEST_KERNEL;
-        let too_old = format!("This kernel is too old: enforcer needs Linux {major}.{minor}.");
         let is_contained = CONTAINER_MARKS.iter().any(|it| Path::new(it).exists());
         let notes = [
-            self.is_old().then_some(too_old),
             is_contained.then(|| CONTAINER.to_owned()),
             self.is_wsl_2().then(|| WSL_2.to_owned()),
         ];

@@ -202,7 +202,12 @@ impl Report {
 }
 
 fn line(verdict: &str, need: Need, detail: &str) -> io::Result<()> {
-    let detail = detail.lines().collect::<Vec<_>>().join("; ");
+    let mut lines: Vec<_> = detail.lines().map(str::trim).collect();
+    // The eBPF verifier lists every instruction before it gives its reason.
+    if lines.len() > 8 {
+        lines.splice(2..lines.len() - 4, ["…"]);
+    }
+    let detail = lines.join("; ");
     let (name, detail) = (need.name(), printable(&detail));
     writeln!(io::stdout(), "{verdict:9}{name:17}{detail}")
 }

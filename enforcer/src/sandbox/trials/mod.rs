@@ -38,6 +38,7 @@ const CAPABILITIES: [Capability; 10] = [
 /// Runs `trial` in a process of its own, which may also become another program. If that fails,
 /// what it printed is the error.
 pub fn apart(trial: impl FnOnce() -> Result<()>) -> Result<()> {
+    sys::process::keep_exit_statuses();
     let (output, printed) = io::pipe()?;
     let child = sys::process::fork(&[printed.as_raw_fd()], || {
         alarm::set(PATIENCE_SECONDS);
