@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use lab::{Lab, Session, Shell, UID};
 use serde_json::json;
 
+use crate::support::runtime_files;
 use crate::ways_out::support::{assert_recorded, fails};
 
 const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
@@ -168,10 +169,9 @@ fn cgroup_of(shell: &Shell) -> PathBuf {
     cgroup
 }
 
-fn assert_nothing_is_left(cgroup: &Path) {
+fn assert_gone_with_its_scope(cgroup: &Path) {
     assert!(!cgroup.exists());
-    let files = fs::read_dir(format!("/run/enforcer/{UID}")).unwrap();
-    assert_eq!(files.count(), 0);
+    assert_eq!(runtime_files(), [""; 0].map(PathBuf::from));
     let scope = cgroup.parent().unwrap();
     lab::wait_until("systemd removes the scope", || !scope.exists());
 }
@@ -181,14 +181,17 @@ fn assert_nothing_is_left(cgroup: &Path) {
 fn a_session_lives_and_ends_in_the_scope_of_a_login() {
     let lab = Lab::under_systemd();
     let typed = ["sudo", "enforcer", "run"];
+    // systemd shares every mount, so one made carelessly in a session would appear here too.
+    let mounts = lab.read("/proc/1/mountinfo");
     let mut shell = lab.session().after_login(&typed).shell();
     let cgroup = cgroup_of(&shell);
     assert!(cgroup.to_string_lossy().contains("/session-"), "{cgroup:?}");
     shell.run("setsid sleep 600 >/dev/null 2>&1 &");
+    assert_eq!(lab.read("/proc/1/mountinfo"), mounts);
     lab.root_sh("systemctl daemon-reload").success();
     assert_still_enforced(&mut shell);
     shell.finish().success();
-    assert_nothing_is_left(&cgroup);
+    assert_gone_with_its_scope(&cgroup);
 }
 
 /// A desktop's terminal puts each shell in such a scope, whose cgroup files the user owns.
@@ -222,7 +225,7 @@ fn a_session_lives_and_ends_in_a_scope_of_the_users_systemd() {
     let run = shell.finish();
     run.success();
     assert_eq!(run.audit.events("session_end").len(), 1, "{run:?}");
-    assert_nothing_is_left(&cgroup);
+    assert_gone_with_its_scope(&cgroup);
 }
 
 /// The user's systemd may not signal the launcher, and so goes straight on to SIGKILL for the rest.
@@ -243,7 +246,7 @@ fn w_14_stopping_the_scope_ends_the_session() {
     shell.run("trap '' TERM HUP; setsid sleep 600 >/dev/null 2>&1 &");
     lab.login_sh("systemctl --user stop job.scope").success();
     assert_eq!(shell.ended().code(), 137);
-    assert_nothing_is_left(&cgroup);
+    assert_gone_with_its_scope(&cgroup);
 }
 
 fn assert_still_enforced(shell: &mut Shell) {
@@ -255,6 +258,8 @@ fn assert_still_enforced(shell: &mut Shell) {
 #[ignore = "needs `cargo xtask vm`"]
 fn doctor_finds_nothing_to_mend() {
     let lab = Lab::under_systemd();
+    let mounts = lab.read("/proc/1/mountinfo");
     let output = lab.login_sh("enforcer doctor");
+    assert_eq!(lab.read("/proc/1/mountinfo"), mounts);
     assert!(!output.success().contains("warning"), "{output:?}");
 }

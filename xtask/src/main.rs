@@ -30,8 +30,11 @@ enum Task {
         #[arg(value_name = "FILTER", allow_hyphen_values = true)]
         filters: Vec<OsString>,
     },
-    /// Run black-box tests on Debian's Linux 6.1, under QEMU: by default the AT, W and systemd tests
+    /// Run black-box tests on Debian's kernel, under QEMU: by default the AT, W and systemd tests
     Vm {
+        /// The series of Debian's kernel to boot
+        #[arg(long, value_name = "SERIES", default_value = "6.1")]
+        linux: String,
         /// Parts of test names, and any other arguments for the test harness
         #[arg(value_name = "FILTER", allow_hyphen_values = true)]
         filters: Vec<String>,
@@ -70,8 +73,8 @@ fn main() -> Result<()> {
         Task::Ebpf { check: true, .. } => ebpf::check(),
         Task::Ebpf { .. } => ebpf::rebuild(),
         Task::Test { filters } => test::run(&filters),
-        Task::Vm { filters } => vm::run(&filters),
         Task::Dist { check, profile } => dist::run(&profile, check),
+        Task::Vm { linux, filters } => vm::run(&linux, &filters),
         Task::Lab { root, command, .. } => lab::enter(root, &command),
         Task::Bench { arguments } => lab::bench(&arguments),
     }

@@ -8,6 +8,7 @@ set -eu
 kernel=$(cat /kernel)
 systemd=$(cat /systemd)
 
+find /modules -name '*.xz' -exec unxz {} \;
 for module in /modules/*; do
     insmod "$module"
 done
@@ -72,8 +73,7 @@ tr -d - <proc/sys/kernel/random/uuid >etc/machine-id
 mkdir -p etc/systemd/system
 cp /tests.service etc/systemd/system
 # Slow under emulation, and of no use here.
-for unit in ldconfig.service modprobe@.service proc-sys-fs-binfmt_misc.automount \
-    systemd-journal-catalog-update.service timers.target; do
+for unit in ldconfig.service modprobe@.service systemd-journal-catalog-update.service timers.target; do
     ln -s /dev/null "etc/systemd/system/$unit"
 done
 exec switch_root /new /lib/systemd/systemd --unit=tests.service

@@ -15,17 +15,22 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// The newest build of Linux 6.1 that apt knows. It is downloaded once.
-    pub fn fetch(folder: &Path) -> Result<Self> {
-        let pattern = r"^linux-image-6\.1\.0-[0-9]+-amd64$";
-        let found = stdout(Command::new("apt-cache").args(["search", "--names-only", pattern]))?;
-        let builds = found
+    /// The newest build of a series, such as 6.1, that apt knows. It is downloaded once.
+    pub fn fetch(series: &str, folder: &Path) -> Result<Self> {
+        let prefix = series.replace('.', r"\.");
+        let pattern = format!(r"^linux-image-{prefix}\.[0-9]+(-|\+deb)[0-9]+-amd64$");
+        let found = stdout(Command::new("apt-cache").args(["search", "--names-only", &pattern]))?;
+        let releases = found
             .lines()
-            .filter_map(|line| line.split('-').nth(3)?.parse::<u32>().ok());
-        let build = builds
-            .max()
-            .context("apt knows no Linux 6.1: this takes Debian 12's package lists")?;
-        let release = format!("6.1.0-{build}-amd64");
+            .filter_map(|line| line.split(' ').next()?.strip_prefix("linux-image-"));
+        let numbers = |release: &&str| -> Vec<u32> {
+            let parts = release.split(|it: char| !it.is_ascii_digit());
+            parts.filter_map(|part| part.parse().ok()).collect()
+        };
+        let release = releases
+            .max_by_key(numbers)
+            .with_context(|| format!("apt knows no Linux {series}: Debian 12 has 6.1 and 6.12"))?
+            .to_owned();
         let root = folder.join(&release);
         let index = format!("/sbin/depmod --basedir . {release}");
         packages::unpack(&[&format!("linux-image-{release}")], &index, &root)?;

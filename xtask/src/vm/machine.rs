@@ -10,8 +10,15 @@ use anyhow::{Context, Result, ensure};
 use super::kernel::Kernel;
 use crate::{cargo, lab};
 
-/// Enough for the disk and the shared folders. The kernel loads the rest from there.
-const BOOT_MODULES: [&str; 5] = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "overlay"];
+/// Enough for the disk, the shared folders and systemd. The kernel loads the rest from there.
+const BOOT_MODULES: [&str; 6] = [
+    "virtio_pci",
+    "virtio_blk",
+    "9pnet_virtio",
+    "9p",
+    "overlay",
+    "autofs4",
+];
 /// The disk stores nothing. Tests need one to show that an agent cannot open it.
 const MACHINE: &str = "-nodefaults -display none -nic none -no-reboot -sandbox on \
     -cpu Westmere,+rdrand -smp 1 -m 3G -serial stdio -serial file:status \
@@ -64,7 +71,8 @@ impl Machine {
         }
         fs::create_dir(tree.join("modules"))?;
         for (turn, module) in self.kernel.modules(&BOOT_MODULES)?.iter().enumerate() {
-            fs::copy(module, tree.join(format!("modules/{turn:02}.ko")))?;
+            let name = module.file_name().unwrap_or_default().display();
+            fs::copy(module, tree.join(format!("modules/{turn:02}-{name}")))?;
         }
         let pack = "find . | cpio --create --quiet --format=newc --owner=0:0 >../initramfs.cpio";
         cargo::stdout(Command::new("sh").args(["-c", pack]).current_dir(tree)).map(drop)

@@ -27,7 +27,7 @@ const USUAL_TESTS: [&str; 7] = [
     "systemd::",
 ];
 
-pub fn run(filters: &[String]) -> Result<()> {
+pub fn run(linux: &str, filters: &[String]) -> Result<()> {
     let built = cargo::build(cargo::command("build")?.args(["--workspace", "--bins", "--tests"]))?;
     let tests = built.iter().find(|it| it.name() == test::NEEDS_ROOT);
     let tests = tests.context("cargo built no black-box tests")?;
@@ -35,7 +35,7 @@ pub fn run(filters: &[String]) -> Result<()> {
     let target = target.context("the tests are outside a target folder")?;
     let folder = target.join("vm");
     let machine = Machine {
-        kernel: Kernel::fetch(&folder)?,
+        kernel: Kernel::fetch(linux, &folder)?,
         shares: shares(target)?,
         boot: folder.join("boot"),
     };
