@@ -41,6 +41,15 @@ impl FilePattern {
         self.below.is_none()
     }
 
+    /// The most names that a matching path has after the root.
+    pub fn depth(&self) -> usize {
+        match self.below.as_ref().map(Glob::glob) {
+            Some(glob) if glob.contains("**") => usize::MAX,
+            Some(glob) => glob.split('/').count(),
+            None => 0,
+        }
+    }
+
     /// Text that every matching path holds.
     pub(super) fn pieces(&self) -> Vec<String> {
         let below = self.below.iter().flat_map(|glob| glob_pieces(glob.glob()));

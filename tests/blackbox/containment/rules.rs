@@ -144,3 +144,27 @@ fn a_file_rule_that_names_a_folder_covers_what_it_holds() {
     assert_eq!(run.stdout, "open");
     run.audit.denial("denied_by_rule");
 }
+
+#[test]
+fn a_denied_file_cannot_be_hidden_from_its_cover() {
+    if !require("unshare") {
+        return;
+    }
+    let lab = Lab::start();
+    lab.write("../vault/inner/plans", "the plans");
+    lab.write("../vault/.git/plans", "the plans");
+    lab.root_sh("mkdir -m 700 /home/dev/vault/roots").success();
+    let session = || lab.session().policy("[[deny]]\nfile = '$HOME/vault/**'");
+    for (mode, folder) in [("0", "vault"), ("0", "vault/inner"), ("600", "vault/inner")] {
+        let script = format!(
+            "chmod {mode} ../{folder}; unshare -Urm cat ../vault/inner/plans; chmod 755 ../{folder}"
+        );
+        assert_eq!(lab.sh(&script).success(), "the plans");
+        let run = session().sh(&script);
+        assert_eq!(run.success(), "", "{script}");
+        assert!(run.stderr.contains("files cannot be guarded"), "{run:?}");
+    }
+    let run = session().sh("unshare -Urm sh -c 'cat ../vault/.git/plans; echo nested'");
+    assert_eq!(run.success(), "nested\n");
+    run.audit.denial("denied_by_rule");
+}

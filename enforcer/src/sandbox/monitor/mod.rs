@@ -184,7 +184,13 @@ impl Monitor {
             Syscall::OpenTree => Ok(self.before_bind_mount(&caller, syscalls::at(0))),
             Syscall::Mount => Ok(self.before_new_file_system(&caller, 2)),
             Syscall::OpenFileSystem => Ok(self.before_new_file_system(&caller, 0)),
-            Syscall::Nest => self.files.before_nesting().map(|()| Answer::Proceed),
+            Syscall::Nest => Ok(match self.files.before_nesting() {
+                Ok(()) => Answer::Proceed,
+                Err(error) => {
+                    let name = format!("unshare, whose files cannot be guarded ({})", error.kind());
+                    self.refuse(&caller, name, libc::EPERM)
+                }
+            }),
             Syscall::Refused(name, errno) => Ok(self.refuse(&caller, name.to_owned(), errno)),
         }
     }

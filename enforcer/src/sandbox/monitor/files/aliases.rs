@@ -19,7 +19,7 @@ const MOST_NAMES: usize = 100_000;
 /// Entries that one search looks at.
 const LONGEST_SEARCH: usize = 200_000;
 /// Large, and never holding anything of the user's own.
-const NOT_SEARCHED: [&str; 4] = [".git", "node_modules", "site-packages", "__pycache__"];
+pub(super) const NOT_SEARCHED: [&str; 4] = [".git", "node_modules", "site-packages", "__pycache__"];
 
 impl Known {
     pub(super) fn remember(&mut self, id: FileId, name: &Path) {
@@ -51,16 +51,12 @@ impl Files {
         true
     }
 
-    /// Remembers and yields the files of interest at or below `root`.
-    pub(super) fn remember_below<'a>(
-        &'a self,
-        root: &'a Path,
-        depth: usize,
-    ) -> impl Iterator<Item = PathBuf> + 'a {
-        self.remember_as(root, root, depth)
+    /// Remembers the files of interest at or below `root`.
+    pub(super) fn remember_below(&self, root: &Path, depth: usize) {
+        self.remember_as(root, root, depth).for_each(drop);
     }
 
-    /// As `remember_below`, for a folder that we reach by another path than its `name`.
+    /// The same for a folder that we reach by another path than its `name`. It yields their names.
     fn remember_as<'a>(
         &'a self,
         root: &'a Path,
@@ -93,14 +89,14 @@ impl Files {
     /// The usual places, which may be links to files with harmless names, as dotfile managers make them.
     pub fn remember_the_usual(&self) {
         for folder in [&self.scope.home, &self.scope.project] {
-            self.remember_below(folder, 1).for_each(drop);
+            self.remember_below(folder, 1);
             let entries = std::fs::read_dir(folder)
                 .into_iter()
                 .flatten()
                 .flatten()
                 .map(|entry| entry.path());
             for inner in entries.filter(|inner| self.is_sensitive_folder(inner)) {
-                self.remember_below(&inner, 2).for_each(drop);
+                self.remember_below(&inner, 2);
             }
         }
         let literal: Vec<PathBuf> = self
@@ -110,9 +106,7 @@ impl Files {
             .filter(|rule| rule.is_literal())
             .map(|rule| rule.root().into())
             .collect();
-        literal
-            .iter()
-            .for_each(|file| self.remember_below(file, 0).for_each(drop));
+        literal.iter().for_each(|file| self.remember_below(file, 0));
     }
 }
 

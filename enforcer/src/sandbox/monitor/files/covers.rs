@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::fanotify::{MarkFlags, MaskFlags};
@@ -14,8 +15,11 @@ use rustix::fs::CWD;
 use rustix::mount::{
     self, FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, UnmountFlags,
 };
+use walkdir::{DirEntry, WalkDir};
 
-use super::{Files, stat_at};
+use super::aliases::NOT_SEARCHED;
+use super::{FileId, Files, stat_at};
+use crate::policy::FilePattern;
 use crate::sandbox::files::EMPTY_FOLDERS;
 use crate::sandbox::monitor::paths::{link_to, pin};
 
@@ -24,22 +28,18 @@ const MOST_COVERS: usize = 4096;
 
 impl Files {
     pub(super) fn is_covered(&self, path: &Path) -> bool {
-        self.is_ruled(path) && stat_at(CWD, path).is_ok_and(|stat| !self.is_on_own_mount(&stat))
+        stat_at(CWD, path).is_ok_and(|stat| self.known.lock().covers.contains(&(&stat).into()))
     }
 
     /// Needs `CAP_SYS_ADMIN`.
     pub(super) fn cover_ruled_files(&self) -> io::Result<()> {
-        let rules = self.rules.read().clone();
-        let found = rules.iter().flat_map(|rule| {
-            self.remember_below(rule.root(), if rule.is_literal() { 0 } else { usize::MAX })
-                .filter(|path| rule.matches(path))
-        });
-        let bare = found
-            .filter_map(|path| path.canonicalize().ok().map(|real| (real, path)))
-            .filter(|(_, path)| !self.is_covered(path));
-        let bare: BTreeMap<PathBuf, PathBuf> = bare.collect();
+        let (rules, mut bare) = (self.rules.read().clone(), BTreeMap::new());
+        for rule in &rules {
+            bare.extend(files_under(rule)?);
+        }
+        bare.retain(|real, _| !self.is_covered(real));
         if bare.len() > MOST_COVERS {
-            return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+            return Err(io::ErrorKind::QuotaExceeded.into());
         }
         let bare: Vec<_> = bare.into_iter().collect();
         bare.chunk_by(|a, b| a.0.parent() == b.0.parent())
@@ -67,12 +67,54 @@ impl Files {
         )?;
         let covered = files.iter().try_for_each(|(real, name)| {
             let twin = link_to(&overlay).join(real.file_name().unwrap_or_default());
+            self.remember(real, name);
             self.remember(&twin, name);
-            mount::mount_bind(twin, real)
+            let id = FileId::from(&stat_at(CWD, &twin)?);
+            mount::mount_bind(twin, real)?;
+            self.known.lock().covers.insert(id);
+            io::Result::Ok(())
         });
         mount::unmount(stage, UnmountFlags::DETACH)?;
-        Ok(covered?)
+        covered
     }
+}
+
+/// The real path of each regular file that `rule` matches, and the name by which it does.
+fn files_under(rule: &FilePattern) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+    let is_searched = |entry: &DirEntry| {
+        entry.depth() == 0
+            || !NOT_SEARCHED.iter().any(|name| entry.file_name() == *name)
+            || rule.matches(&entry.path().join("anything"))
+    };
+    let mut files = Vec::new();
+    let walk = WalkDir::new(rule.root()).max_depth(rule.depth());
+    for entry in walk.into_iter().filter_entry(is_searched) {
+        let (name, real) = match entry {
+            Ok(entry) if !rule.matches(entry.path()) => continue,
+            Ok(entry) => (entry.path().to_owned(), entry.path().canonicalize()),
+            Err(error) => (
+                error.path().unwrap_or(rule.root()).to_owned(),
+                Err(error.into()),
+            ),
+        };
+        match real.and_then(|real| Ok((real.metadata()?.is_file(), real))) {
+            Ok((true, real)) => files.push((real, name)),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !stays_shut(&name) => {
+                return Err(error);
+            }
+            _ => {}
+        }
+    }
+    Ok(files)
+}
+
+/// In a user namespace, the agent can enter the user's own folders whatever their modes.
+fn stays_shut(path: &Path) -> bool {
+    const OPEN_TO_ALL: u32 = 0o005;
+    let barrier = path.ancestors().find_map(|it| it.symlink_metadata().ok());
+    barrier.is_some_and(|it| {
+        it.uid() != nix::unistd::getuid().as_raw() && it.mode() & OPEN_TO_ALL != OPEN_TO_ALL
+    })
 }
 
 /// An overlay with no writable layer needs two others.

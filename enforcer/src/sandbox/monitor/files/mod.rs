@@ -10,7 +10,7 @@ mod covers;
 mod held;
 mod nested;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -21,10 +21,10 @@ use anyhow::{Context, Result};
 use caps::Capability;
 use nix::sys::fanotify::{EventFFlags, Fanotify, InitFlags, MarkFlags, MaskFlags};
 use parking_lot::{Mutex, RwLock};
-use rustix::fs::{AtFlags, CWD, Statx, StatxFlags};
+use rustix::fs::{AtFlags, CWD, Mode, ResolveFlags, Statx, StatxFlags, openat2};
 
 pub use self::nested::Sighting;
-use super::paths::path_of;
+use super::paths::{HANDLE, path_of};
 use crate::policy::{FilePattern, Sensitivity};
 use crate::sandbox::files::{RUN_FOLDER, mount_table};
 use crate::sandbox::identity::Identity;
@@ -77,6 +77,8 @@ fn stat_at(folder: impl AsFd, path: impl AsRef<Path>) -> io::Result<Statx> {
 struct Known {
     /// Files of interest, by the name under which we first met them.
     names: HashMap<FileId, PathBuf>,
+    /// The overlays' copies of ruled files, once they lie over the originals.
+    covers: HashSet<FileId>,
     ignored: usize,
 }
 
@@ -91,8 +93,8 @@ pub struct Files {
     known: Mutex<Known>,
     searched_project: Once,
     has_nested: AtomicBool,
-    /// Held while a nesting is prepared, or sightings are fetched.
-    nesting: Mutex<()>,
+    preparing_to_nest: Mutex<()>,
+    fetching: Mutex<()>,
 }
 
 impl Files {
@@ -156,7 +158,8 @@ impl Files {
             known: Mutex::default(),
             searched_project: Once::new(),
             has_nested: AtomicBool::new(false),
-            nesting: Mutex::default(),
+            preparing_to_nest: Mutex::default(),
+            fetching: Mutex::default(),
         })
     }
 
@@ -175,7 +178,11 @@ impl Files {
 
     /// A mount goes when the host removes its mount point, and its id may pass to one of the agent's.
     fn is_on_own_mount(&self, stat: &Statx) -> bool {
-        let is_there = |path| stat_at(CWD, path).is_ok_and(|it| it.stx_mnt_id == stat.stx_mnt_id);
+        let is_there = |path: &PathBuf| {
+            // A link could lead through `/proc` into the agent's namespace.
+            let point = openat2(CWD, path, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+            point.is_ok_and(|it| stat_at(it, "").is_ok_and(|it| it.stx_mnt_id == stat.stx_mnt_id))
+        };
         self.mounts.get(&stat.stx_mnt_id).is_some_and(is_there)
     }
 
@@ -216,10 +223,8 @@ impl Files {
             && stat.stx_uid == nix::unistd::getuid().as_raw()
             && stat.stx_mode & 0o111 == 0
         {
-            self.searched_project.call_once(|| {
-                self.remember_below(&self.scope.project, usize::MAX)
-                    .for_each(drop)
-            });
+            self.searched_project
+                .call_once(|| self.remember_below(&self.scope.project, usize::MAX));
         }
         // A path too long for the kernel to give is no way out: such a file can still be known.
         let mut path = path_of(file).ok();

@@ -45,7 +45,7 @@ impl Files {
 
     /// Before the agent makes a user or mount namespace.
     pub fn before_nesting(&self) -> io::Result<()> {
-        let _preparing = self.nesting.lock();
+        let _preparing = self.preparing_to_nest.lock();
         privileges::using(Capability::CAP_SYS_ADMIN, || {
             if !self.has_nested() {
                 self.watch_file_systems()?;
@@ -132,7 +132,7 @@ impl Files {
 impl Monitor {
     /// Reports what was queued at the call. The host may keep the queue from ever running dry.
     pub fn sightings(&self, mut report: impl FnMut(Option<Sighting>)) {
-        let _fetching = self.files.nesting.lock();
+        let _fetching = self.files.fetching.lock();
         for _ in 0..self.files.queued() {
             match fanotify::read_one(&self.files.seen) {
                 Ok(Event { file: None, .. }) => report(Some(Sighting::Lost)),
@@ -198,7 +198,7 @@ impl Monitor {
         while self.files.queued() > 0 && started.elapsed() < LAST_FETCH_TIME {
             std::thread::sleep(Duration::from_millis(1));
         }
-        drop(self.files.nesting.lock());
+        drop(self.files.fetching.lock());
         self.files.heed_all(&mut self.files.known.lock());
         std::thread::sleep(UNMARK_TIME);
     }
