@@ -375,13 +375,15 @@ fn a_mount_that_gets_the_id_of_one_that_went_is_still_watched() {
     lab.root_sh(&each("mkdir /tmp/$n && mount -t tmpfs gone /tmp/$n"))
         .success();
     let mut shell = lab.session().shell();
-    shell.run("true");
+    shell.send(&format!(
+        "unshare -Urm sh -ec 'echo nested; read go; for n in $(seq {BINDS}); do
+            mkdir $n; mount --bind app $n; cat $n/.env >/dev/null
+        done'; echo status $?"
+    ));
+    assert_eq!(shell.read_line(), "nested");
     lab.root_sh(&each("umount /tmp/$n && rmdir /tmp/$n"))
         .success();
-    shell.run(&format!(
-        "unshare -Urm sh -ec 'for n in $(seq {BINDS}); do
-            mkdir $n; mount --bind app $n; cat $n/.env
-        done'"
-    ));
+    shell.send("go");
+    assert_eq!(shell.read_line(), "status 0");
     assert_eq!(of_kind(&shell.finish().audit, "open").len(), BINDS);
 }
