@@ -68,7 +68,9 @@ pub fn build(cargo: &mut Command) -> Result<Vec<Artifact>> {
 
 /// Runs a `cargo build` command, and returns the path of one binary.
 pub fn build_binary(cargo: &mut Command, name: &str) -> Result<PathBuf> {
-    let binary = build(cargo)?.into_iter().find(|it| it.name() == name);
+    let binary = build(cargo)?
+        .into_iter()
+        .find(|it| it.name() == name && !it.is_test());
     let binary = binary.with_context(|| format!("cargo built no binary named {name}"))?;
     Ok(binary.executable)
 }

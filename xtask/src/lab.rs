@@ -25,9 +25,13 @@ pub fn enter(root: bool, command: &[OsString]) -> Result<()> {
     Err(lab.exec()).context("cannot start the lab")
 }
 
-pub fn bench(arguments: &[OsString]) -> Result<()> {
+pub fn bench(debug: bool, arguments: &[OsString]) -> Result<()> {
     let mut build = cargo::command("build")?;
-    build.args(["--release", "--package=enforcer", "--package=bench"]);
+    build.args(if debug {
+        ["--workspace", "--bins", "--tests"]
+    } else {
+        ["--release", "--package=enforcer", "--package=bench"]
+    });
     let bench = cargo::build_binary(&mut build, "bench")?;
     Err(as_root(&bench)?.args(arguments).exec()).context("cannot start the benchmark")
 }

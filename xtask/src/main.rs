@@ -61,6 +61,9 @@ enum Task {
     },
     /// Measure what a release build adds to a request
     Bench {
+        /// Use the tests' build instead, whose figures mean nothing
+        #[arg(long)]
+        debug: bool,
         /// Arguments for the benchmark, such as --quick
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -76,6 +79,6 @@ fn main() -> Result<()> {
         Task::Dist { check, profile } => dist::run(&profile, check),
         Task::Vm { linux, filters } => vm::run(&linux, &filters),
         Task::Lab { root, command, .. } => lab::enter(root, &command),
-        Task::Bench { arguments } => lab::bench(&arguments),
+        Task::Bench { debug, arguments } => lab::bench(debug, &arguments),
     }
 }
