@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::cargo;
+use crate::{cargo, test};
 
 /// What the tests and the lab read from the environment, which sudo would drop.
 const KEPT_VARIABLES: [&str; 4] = ["CI", "RUST_BACKTRACE", "RUST_TEST_THREADS", "TERM"];
@@ -28,7 +28,7 @@ pub fn enter(root: bool, command: &[OsString]) -> Result<()> {
 pub fn bench(debug: bool, arguments: &[OsString]) -> Result<()> {
     let mut build = cargo::command("build")?;
     build.args(if debug {
-        ["--workspace", "--bins", "--tests"]
+        test::BUILD
     } else {
         ["--release", "--package=enforcer", "--package=bench"]
     });

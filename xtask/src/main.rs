@@ -3,6 +3,7 @@
 mod cargo;
 mod dist;
 mod ebpf;
+mod folder;
 mod lab;
 mod test;
 mod vm;

@@ -7,11 +7,12 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{cargo, lab};
 
+/// Any other choice of targets changes some features, and rebuilds dependencies.
+pub const BUILD: [&str; 3] = ["--workspace", "--bins", "--tests"];
 pub const NEEDS_ROOT: &str = "blackbox";
 
 pub fn run(filters: &[OsString]) -> Result<()> {
-    let mut tests =
-        cargo::build(cargo::command("build")?.args(["--workspace", "--bins", "--tests"]))?;
+    let mut tests = cargo::build(cargo::command("build")?.args(BUILD))?;
     tests.retain(cargo::Artifact::is_test);
     tests.sort_by_key(|test| (test.name() == NEEDS_ROOT, test.executable.clone()));
 

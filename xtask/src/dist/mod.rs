@@ -7,10 +7,10 @@ mod notices;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 
-use crate::cargo;
+use crate::{cargo, folder};
 
 const CRATES: [&str; 2] = ["enforcer-ebpf", "enforcer"];
 /// The whole workspace has one.
@@ -28,7 +28,7 @@ pub fn run(profile: &str, check: bool) -> Result<()> {
     let metadata: Metadata = serde_json::from_str(&metadata)?;
     let target = &metadata.target_directory;
     let dist = target.join("dist");
-    make_empty(&dist)?;
+    folder::make_empty(&dist)?;
 
     let crates = package_crates(target, &dist)?;
     let mut build = cargo::command("build")?;
@@ -57,11 +57,4 @@ fn package_crates(target: &Path, dist: &Path) -> Result<Vec<PathBuf>> {
         Ok(dist.join(file))
     };
     CRATES.into_iter().map(collect).collect()
-}
-
-fn make_empty(folder: &Path) -> Result<()> {
-    if folder.exists() {
-        fs::remove_dir_all(folder)?;
-    }
-    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))
 }

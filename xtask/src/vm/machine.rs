@@ -40,7 +40,7 @@ pub struct Machine {
 impl Machine {
     /// Boots, runs a script and stops. With the packages of `systemd`, that is process 1.
     pub fn passes(&self, script: &str, systemd: Option<&Path>) -> Result<bool> {
-        super::empty_folder(&self.boot)?;
+        crate::folder::make_empty(&self.boot)?;
         self.write_initramfs(script, systemd.unwrap_or(Path::new("")))?;
         self.start()?;
         let status = fs::read_to_string(self.boot.join("status"))?;

@@ -4,7 +4,6 @@ mod kernel;
 mod machine;
 mod packages;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -28,7 +27,7 @@ const USUAL_TESTS: [&str; 7] = [
 ];
 
 pub fn run(linux: &str, filters: &[String]) -> Result<()> {
-    let built = cargo::build(cargo::command("build")?.args(["--workspace", "--bins", "--tests"]))?;
+    let built = cargo::build(cargo::command("build")?.args(test::BUILD))?;
     let tests = built.iter().find(|it| it.name() == test::NEEDS_ROOT);
     let tests = tests.context("cargo built no black-box tests")?;
     let target = tests.executable.ancestors().nth(3);
@@ -94,11 +93,4 @@ fn test_command(tests: &cargo::Artifact, arguments: &[&str]) -> String {
     let arguments = arguments.iter().map(|it| quote(it));
     let arguments = arguments.collect::<Vec<_>>().join(" ");
     format!("cd {package} && env {variables} CARGO_MANIFEST_DIR={package} {program} {arguments}\n")
-}
-
-fn empty_folder(folder: &Path) -> Result<()> {
-    if folder.exists() {
-        fs::remove_dir_all(folder)?;
-    }
-    Ok(fs::create_dir_all(folder)?)
 }

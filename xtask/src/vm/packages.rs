@@ -32,7 +32,7 @@ pub fn unpack(packages: &[&str], finish: &str, root: &Path) -> Result<()> {
         return Ok(());
     }
     let partial = root.with_file_name("partial");
-    super::empty_folder(&partial)?;
+    crate::folder::make_empty(&partial)?;
     let script = format!(
         r#"apt-get download "$@"
         for package in *.deb; do dpkg-deb --extract "$package" .; rm "$package"; done
