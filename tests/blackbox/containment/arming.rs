@@ -387,3 +387,41 @@ fn a_mount_that_gets_the_id_of_one_that_went_is_still_watched() {
     assert_eq!(shell.read_line(), "status 0");
     assert_eq!(of_kind(&shell.finish().audit, "open").len(), BINDS);
 }
+
+#[test]
+fn a_file_that_only_a_later_namespace_has_covered_still_arms() {
+    if !require("unshare") {
+        return;
+    }
+    let lab = Lab::start();
+    let policy = "[[deny]]\nfile = '$PROJECT/.env'";
+    let mut shell = lab.session().policy(policy).shell();
+    shell.send("unshare -Urm sh -ec 'echo nested; read go; unshare -m true; cat .env >/dev/null'; echo status $?");
+    assert_eq!(shell.read_line(), "nested");
+    lab.write(".env", ENV);
+    shell.send("go");
+    assert_eq!(shell.read_line(), "status 0");
+    assert_eq!(levels(&shell.finish().audit), ["window"]);
+}
+
+#[test]
+fn a_bind_by_open_tree_attr_is_no_way_around() {
+    if !require("unshare") || !require("python3") {
+        return;
+    }
+    let lab = Lab::start();
+    lab.write("../elsewhere/app/.env", ENV);
+    lab.write("plain", "");
+    // open_tree_attr with OPEN_TREE_CLONE, and move_mount. Linux has the first from 6.15.
+    let bind = "import ctypes, sys
+call = ctypes.CDLL(None, use_errno=True).syscall
+tree = call(467, -100, b'../elsewhere/app/.env', 1, None, ctypes.c_size_t(0))
+sys.exit(call(429, tree, b'', -100, b'plain', 4) if tree >= 0 else ctypes.get_errno())";
+    lab.write("bind.py", bind);
+    let read = "unshare -Urm sh -c 'python3 bind.py && cat plain'";
+    let control = lab.sh(read);
+    if control.code() != nix::errno::Errno::ENOSYS as i32 {
+        assert_eq!(control.success(), ENV);
+        arms(&lab, read, "window");
+    }
+}

@@ -27,8 +27,23 @@ use crate::sandbox::monitor::paths::{link_to, pin};
 const MOST_COVERS: usize = 4096;
 
 impl Files {
-    pub(super) fn is_covered(&self, path: &Path) -> bool {
-        stat_at(CWD, path).is_ok_and(|stat| self.known.lock().covers.contains(&(&stat).into()))
+    /// `None` if the file has no cover.
+    fn cover_state(&self, path: &Path) -> Option<bool> {
+        let id = FileId::from(&stat_at(CWD, path).ok()?);
+        self.known.lock().covers.get(&id).copied()
+    }
+
+    /// A cover alone proves nothing: a namespace that is older than it still has the bare file.
+    pub(super) fn was_allowed_at_cover(&self, path: &Path) -> bool {
+        self.cover_state(path) == Some(true)
+    }
+
+    pub(super) fn note_allowed(&self, file: &OwnedFd) {
+        if let Ok(stat) = stat_at(file, "")
+            && let Some(was_allowed) = self.known.lock().covers.get_mut(&(&stat).into())
+        {
+            *was_allowed = true;
+        }
     }
 
     /// Needs `CAP_SYS_ADMIN`.
@@ -37,7 +52,7 @@ impl Files {
         for rule in &rules {
             bare.extend(files_under(rule)?);
         }
-        bare.retain(|real, _| !self.is_covered(real));
+        bare.retain(|real, _| self.cover_state(real).is_none());
         if bare.len() > MOST_COVERS {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
@@ -71,7 +86,7 @@ impl Files {
             self.remember(&twin, name);
             let id = FileId::from(&stat_at(CWD, &twin)?);
             mount::mount_bind(twin, real)?;
-            self.known.lock().covers.insert(id);
+            self.known.lock().covers.insert(id, false);
             io::Result::Ok(())
         });
         mount::unmount(stage, UnmountFlags::DETACH)?;

@@ -71,6 +71,9 @@ impl Monitor {
             let allowed = names
                 .iter()
                 .all(|path| monitor.allows_open(path, &opened, &asker));
+            if allowed {
+                monitor.files.note_allowed(&opened);
+            }
             monitor.files.respond(&opened, allowed);
         };
         if std::thread::Builder::new()

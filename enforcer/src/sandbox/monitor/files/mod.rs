@@ -10,7 +10,7 @@ mod covers;
 mod held;
 mod nested;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -77,8 +77,9 @@ fn stat_at(folder: impl AsFd, path: impl AsRef<Path>) -> io::Result<Statx> {
 struct Known {
     /// Files of interest, by the name under which we first met them.
     names: HashMap<FileId, PathBuf>,
-    /// The overlays' copies of ruled files, once they lie over the originals.
-    covers: HashSet<FileId>,
+    /// The overlays' copies of ruled files that lie over the originals, and whether an open of each
+    /// has been allowed.
+    covers: HashMap<FileId, bool>,
     ignored: usize,
 }
 

@@ -172,7 +172,7 @@ impl Monitor {
             .rev()
             .max_by_key(|name| crate::policy::Sensitivity::of(name))?;
         // Those were held and judged, the second kind at its cover.
-        if is_on_own_mount || files.is_covered(&path) {
+        if is_on_own_mount || files.was_allowed_at_cover(&path) {
             return None;
         }
         Some(
