@@ -425,3 +425,38 @@ sys.exit(call(429, tree, b'', -100, b'plain', 4) if tree >= 0 else ctypes.get_er
         arms(&lab, read, "window");
     }
 }
+
+#[test]
+fn a_folders_mode_hides_no_new_name() {
+    if !require("unshare") {
+        return;
+    }
+    let lab = Lab::start();
+    for hide in [
+        "chmod 0 a; unshare -Ur mv a/.env out",
+        "chmod 0 a; unshare -Ur ln a/.env out",
+        "chmod 0 a; touch out; unshare -Urm sh -c 'mount --bind a/.env out && cat out'",
+        "chmod 0 a/.aws; mv a/.aws a/b; chmod 700 a/b; cat a/b/config",
+        "chmod 600 a/.aws; mv a/.aws a/b; chmod 700 a/b; cat a/b/config",
+    ] {
+        let script = format!("{hide}; cat out");
+        let reset = || {
+            lab.root_sh("rm -rf /home/dev/project/a /home/dev/project/out")
+                .success();
+            lab.write("a/.env", ENV);
+            lab.write("a/.aws/config", ENV);
+        };
+        reset();
+        assert_eq!(lab.sh(&script).stdout, ENV, "{hide}");
+        reset();
+        let run = lab.session().sh(&script);
+        assert_eq!(run.stdout, "", "{hide}");
+        // mount(8) does not pass on the error's words.
+        let complaint = if hide.contains("mount") {
+            "a/.env failed"
+        } else {
+            "Permission denied"
+        };
+        assert!(run.stderr.contains(complaint), "{run:?}");
+    }
+}

@@ -179,9 +179,9 @@ impl Monitor {
             Syscall::Exec(path) => self.exec(&caller, path),
             Syscall::Rename(renaming) => self.before_rename(&caller, renaming),
             Syscall::Mount if caller.size(3) as u64 & (libc::MS_BIND | libc::MS_MOVE) != 0 => {
-                Ok(self.before_bind_mount(&caller, syscalls::plain(0)))
+                self.before_bind_mount(&caller, syscalls::plain(0))
             }
-            Syscall::OpenTree => Ok(self.before_bind_mount(&caller, syscalls::at(0))),
+            Syscall::OpenTree => self.before_bind_mount(&caller, syscalls::at(0)),
             Syscall::Mount => Ok(self.before_new_file_system(&caller, 2)),
             Syscall::OpenFileSystem => Ok(self.before_new_file_system(&caller, 0)),
             Syscall::Nest => Ok(match self.files.before_nesting() {

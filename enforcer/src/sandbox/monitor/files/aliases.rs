@@ -1,7 +1,9 @@
 //! A file of interest keeps its first name, whatever links, renames and mounts give it later.
 
+use std::fs::Metadata;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::fanotify::MarkFlags;
@@ -21,6 +23,22 @@ const LONGEST_SEARCH: usize = 200_000;
 /// Large, and never holding anything of the user's own.
 pub(super) const NOT_SEARCHED: [&str; 4] = [".git", "node_modules", "site-packages", "__pycache__"];
 
+/// Whether a folder's mode keeps us from `path`, though the agent can still get there: it can change
+/// the modes of the user's own folders, and pass them in a user namespace.
+pub(super) fn is_hidden(path: &Path, error: &io::Error) -> bool {
+    const OPEN_TO_ALL: u32 = 0o005;
+    let stays_shut = |barrier: Metadata| {
+        barrier.uid() != nix::unistd::getuid().as_raw()
+            && barrier.mode() & OPEN_TO_ALL != OPEN_TO_ALL
+    };
+    let barrier = || path.ancestors().find_map(|it| it.metadata().ok());
+    is_denial(error) && !barrier().is_some_and(stays_shut)
+}
+
+fn is_denial(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
+}
+
 impl Known {
     pub(super) fn remember(&mut self, id: FileId, name: &Path) {
         if self.names.len() < MOST_NAMES {
@@ -31,13 +49,11 @@ impl Known {
 
 impl Files {
     /// Takes `file` to be `name` from now on. False if it is not a regular file.
-    pub(super) fn remember(&self, file: &Path, name: &Path) -> bool {
-        let Some(stat) = stat_at(CWD, file)
-            .ok()
-            .filter(|stat| FileType::from_raw_mode(stat.stx_mode.into()).is_file())
-        else {
-            return false;
-        };
+    pub(super) fn remember(&self, file: &Path, name: &Path) -> io::Result<bool> {
+        let stat = stat_at(CWD, file)?;
+        if !FileType::from_raw_mode(stat.stx_mode.into()).is_file() {
+            return Ok(false);
+        }
         let mut known = self.known.lock();
         known.remember((&stat).into(), name);
         for (group, events) in self.groups() {
@@ -48,7 +64,7 @@ impl Files {
                 Some(file),
             );
         }
-        true
+        Ok(true)
     }
 
     /// Remembers the files of interest at or below `root`.
@@ -56,29 +72,39 @@ impl Files {
         self.remember_as(root, root, depth).for_each(drop);
     }
 
-    /// The same for a folder that we reach by another path than its `name`. It yields their names.
+    /// The same for a folder that we reach by another path than its `name`. It yields their names,
+    /// and an error for each that is hidden from us.
     fn remember_as<'a>(
         &'a self,
         root: &'a Path,
         name: &'a Path,
         depth: usize,
-    ) -> impl Iterator<Item = PathBuf> + 'a {
+    ) -> impl Iterator<Item = io::Result<PathBuf>> + 'a {
         let walk = WalkDir::new(root).max_depth(depth).into_iter();
         let entries = walk.filter_entry(|entry| {
             !NOT_SEARCHED
                 .iter()
                 .any(|skipped| entry.file_name() == *skipped)
         });
-        entries
-            .flatten()
-            .take(LONGEST_SEARCH)
-            .filter_map(move |entry| {
-                let name: PathBuf = name
-                    .join(entry.path().strip_prefix(root).ok()?)
-                    .components()
-                    .collect();
-                (self.is_of_interest(&name) && self.remember(entry.path(), &name)).then_some(name)
-            })
+        entries.take(LONGEST_SEARCH).filter_map(move |entry| {
+            let (path, unlisted) = match entry {
+                Ok(entry) => (entry.into_path(), None),
+                Err(error) => (error.path()?.to_owned(), Some(error.into_io_error()?)),
+            };
+            let name: PathBuf = name
+                .join(path.strip_prefix(root).ok()?)
+                .components()
+                .collect();
+            let error = match unlisted {
+                Some(error) if self.is_sensitive_folder(&name) => error,
+                None if self.is_of_interest(&name) => match self.remember(&path, &name) {
+                    Ok(is_file) => return is_file.then_some(Ok(name)),
+                    Err(error) => error,
+                },
+                _ => return None,
+            };
+            is_hidden(&path, &error).then_some(Err(error))
+        })
     }
 
     /// Such as `.aws`, where a file is sensitive for lying there.
@@ -117,6 +143,14 @@ struct Named {
 }
 
 impl Named {
+    /// The kernel refuses a name that leads nowhere. It may not refuse one that we are denied.
+    fn unless_hidden(found: io::Result<Self>) -> io::Result<Option<Self>> {
+        match found {
+            Err(error) if is_denial(&error) => Err(error),
+            found => Ok(found.ok()),
+        }
+    }
+
     fn following(caller: &Caller<'_>, argument: PathArgument) -> io::Result<Self> {
         let file = caller.file(argument)?;
         Ok(Self {
@@ -137,15 +171,24 @@ impl Named {
         );
         Ok(Self {
             name: path_of(&folder)?.join(name),
-            file: file.ok(),
+            file: match file.map_err(io::Error::from) {
+                Err(error) if is_denial(&error) => return Err(error),
+                file => file.ok(),
+            },
         })
     }
 }
 
 impl Files {
     /// A folder is searched if it is sensitive as a whole, or in any case with `search`.
-    fn remember_named(&self, Named { name, file }: &Named, search: bool) -> Vec<PathBuf> {
-        let Some(file) = file else { return Vec::new() };
+    fn remember_named(
+        &self,
+        Named { name, file }: &Named,
+        search: bool,
+    ) -> io::Result<Vec<PathBuf>> {
+        let Some(file) = file else {
+            return Ok(Vec::new());
+        };
         let search = search
             && !name
                 .iter()
@@ -172,16 +215,16 @@ impl Monitor {
         } else {
             Named::itself(caller, call.from)
         };
-        let (Ok(from), files) = (from, &self.files) else {
+        let (Some(from), files) = (Named::unless_hidden(from)?, &self.files) else {
             return Ok(Answer::Proceed);
         };
-        let mut touched = files.remember_named(&from, true);
-        if let Ok(to) = Named::itself(caller, call.to) {
+        let mut touched = files.remember_named(&from, true)?;
+        if let Some(to) = Named::unless_hidden(Named::itself(caller, call.to))? {
             if call
                 .flags
                 .is_some_and(|flags| caller.int(flags) as u32 & libc::RENAME_EXCHANGE != 0)
             {
-                touched.extend(files.remember_named(&to, true));
+                touched.extend(files.remember_named(&to, true)?);
             }
             // What was harmless under its old name may be ignored by now.
             if files.is_of_interest(&to.name) || files.is_sensitive_folder(&to.name) {
@@ -212,10 +255,11 @@ impl Monitor {
         &self,
         caller: &Caller<'_>,
         source: PathArgument,
-    ) -> Answer {
-        let _ = Named::following(caller, source)
-            .map(|source| self.files.remember_named(&source, false));
-        Answer::Proceed
+    ) -> io::Result<Answer> {
+        if let Some(source) = Named::unless_hidden(Named::following(caller, source))? {
+            self.files.remember_named(&source, false)?;
+        }
+        Ok(Answer::Proceed)
     }
 
     /// Before Linux 6.5, an open through an overlay raises no event for the file below it.

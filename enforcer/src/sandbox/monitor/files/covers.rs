@@ -7,7 +7,6 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::fanotify::{MarkFlags, MaskFlags};
@@ -17,7 +16,7 @@ use rustix::mount::{
 };
 use walkdir::{DirEntry, WalkDir};
 
-use super::aliases::NOT_SEARCHED;
+use super::aliases::{NOT_SEARCHED, is_hidden};
 use super::{FileId, Files, stat_at};
 use crate::policy::FilePattern;
 use crate::sandbox::files::EMPTY_FOLDERS;
@@ -82,8 +81,8 @@ impl Files {
         )?;
         let covered = files.iter().try_for_each(|(real, name)| {
             let twin = link_to(&overlay).join(real.file_name().unwrap_or_default());
-            self.remember(real, name);
-            self.remember(&twin, name);
+            self.remember(real, name)?;
+            self.remember(&twin, name)?;
             let id = FileId::from(&stat_at(CWD, &twin)?);
             mount::mount_bind(twin, real)?;
             self.known.lock().covers.insert(id, false);
@@ -114,22 +113,13 @@ fn files_under(rule: &FilePattern) -> io::Result<Vec<(PathBuf, PathBuf)>> {
         };
         match real.and_then(|real| Ok((real.metadata()?.is_file(), real))) {
             Ok((true, real)) => files.push((real, name)),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !stays_shut(&name) => {
+            Err(error) if is_hidden(&name, &error) => {
                 return Err(error);
             }
             _ => {}
         }
     }
     Ok(files)
-}
-
-/// In a user namespace, the agent can enter the user's own folders whatever their modes.
-fn stays_shut(path: &Path) -> bool {
-    const OPEN_TO_ALL: u32 = 0o005;
-    let barrier = path.ancestors().find_map(|it| it.symlink_metadata().ok());
-    barrier.is_some_and(|it| {
-        it.uid() != nix::unistd::getuid().as_raw() && it.mode() & OPEN_TO_ALL != OPEN_TO_ALL
-    })
 }
 
 /// An overlay with no writable layer needs two others.
